@@ -1,0 +1,1 @@
+"""From files to checked records to batches of tensors."""

@@ -1,0 +1,21 @@
+"""The errors whose message alone tells a user what to do. Commands print them without a trace."""
+
+
+class TensorCodeError(Exception):
+    """Base of every expected failure."""
+
+
+class InputError(TensorCodeError, ValueError):
+    """A value, record, file or setting is not acceptable."""
+
+
+class NotFoundError(TensorCodeError, FileNotFoundError):
+    """A file, folder or Hub repository cannot be found or reached."""
+
+
+class WeightsError(TensorCodeError, RuntimeError):
+    """Stored tensors are damaged or do not fit their configuration."""
+
+
+class RunError(TensorCodeError, RuntimeError):
+    """A run cannot go on, or its result cannot be exported."""

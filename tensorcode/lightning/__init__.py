@@ -1,0 +1,1 @@
+"""One LightningModule per tool, with their callbacks and metrics."""

@@ -1,0 +1,12 @@
+"""Stated limits, each far above real use. docs/limits.md lists them for users."""
+
+MAX_NESTING = 64
+MAX_RECORD_BYTES = 16 * 2**20
+MAX_JSON_FILE_BYTES = 512 * 2**20
+MAX_TEXT_CHARACTERS = 4_000_000
+MAX_CANDIDATES = 100_000
+MAX_SOURCES = 10_000
+MAX_DIMENSIONS = 16_384
+MAX_SLOTS = 1_024
+MAX_STEPS = 256
+MAX_TOKENS = 1_000_000

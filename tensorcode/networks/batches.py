@@ -1,0 +1,103 @@
+"""Batches as flat dictionaries, and the arrays of uneven rows that they are built from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Array = NDArray[Any]
+#: Tensors, and hashable constants such as a length. One CUDA graph serves one set of shapes
+#: and constants.
+Batch = dict[str, Any]
+
+
+class LossTerms(NamedTuple):
+    """A loss as a sum and a count, so that batches and ranks add up and divide once."""
+
+    total: Tensor
+    weight: Tensor
+
+    def mean(self) -> Tensor:
+        return self.total / self.weight
+
+
+@dataclass(frozen=True)
+class Padding:
+    """How far sizes are rounded up: not at all, or to the few shapes that CUDA graphs need."""
+
+    static: bool = False
+
+    def fine(self, size: int) -> int:
+        """For the size that decides the cost: at most an eighth more."""
+        step = max(8, 1 << max(int(size).bit_length() - 4, 0))
+        return -(-int(size) // step) * step if self.static else int(size)
+
+    def coarse(self, size: int) -> int:
+        """For sizes that cost little: the next power of two."""
+        return 1 << (int(size) - 1).bit_length() if self.static else int(size)
+
+
+EXACT = Padding()
+
+
+def offsets_of(lengths: Array) -> Array:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def runs(starts: Array, offsets: Array) -> Array:
+    """Consecutive integers from each start, laid end to end at the given offsets."""
+    shifts = np.repeat(starts - offsets[:-1], offsets[1:] - offsets[:-1])
+    return np.asarray(shifts + np.arange(offsets[-1]))
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Rows of different lengths in one array: row i is `values[offsets[i]:offsets[i + 1]]`."""
+
+    values: Array
+    offsets: Array
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[Any]], dtype: type = np.int64) -> Self:
+        offsets = offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)))
+        return cls(np.fromiter(chain.from_iterable(rows), dtype, offsets[-1]), offsets)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int) -> Array:
+        return self.values[self.offsets[row] : self.offsets[row + 1]]
+
+    @property
+    def lengths(self) -> Array:
+        return np.asarray(self.offsets[1:] - self.offsets[:-1])
+
+    def take(self, rows: Array) -> "Ragged":
+        starts = self.offsets[rows]
+        offsets = offsets_of(self.offsets[rows + 1] - starts)
+        return Ragged(self.values[runs(starts, offsets)], offsets)
+
+    def padded(self, width: int | None = None, fill: float = 0) -> tuple[Tensor, Tensor]:
+        """Values [rows, width] padded on the right, and their mask. Integers become int64."""
+        lengths = self.lengths
+        mask = np.arange(width or lengths.max()) < lengths[:, None]
+        dtype = np.int64 if self.values.dtype.kind in "iu" else self.values.dtype
+        values = np.full(mask.shape, fill, dtype)
+        values[mask] = self.values
+        return torch.from_numpy(values), torch.from_numpy(mask)
+
+
+def to_device(batch: Batch, device: torch.device) -> Batch:
+    if device.type == "cpu":
+        return batch
+    return {
+        name: value.to(device, non_blocking=True) if isinstance(value, Tensor) else value
+        for name, value in batch.items()
+    }

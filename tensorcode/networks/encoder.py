@@ -1,0 +1,100 @@
+"""A pretrained text encoder that takes packed batches."""
+
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from tensorcode.errors import InputError
+from tensorcode.networks import packed_attention
+from tensorcode.networks.batches import Batch
+from tensorcode.networks.foundation import first_position
+from tensorcode.networks.packing import as_rectangle, length_groups, packed_order, positions
+
+# Attention is the only place where the tokens of these models meet, and it can be replaced.
+_PACKABLE = {"bert", "roberta", "xlm-roberta", "electra", "distilbert"}
+
+
+class TextEncoder(nn.Module):
+    """Owns a transformers encoder as `model`. A frozen one has no gradients and no dropout."""
+
+    def __init__(self, model: Any, *, frozen: bool) -> None:
+        super().__init__()
+        if model.config.is_encoder_decoder or not hasattr(model.config, "hidden_size"):
+            raise InputError(
+                f"the foundation is a {model.config.model_type} model, not a text encoder "
+                "such as BERT, RoBERTa, Electra or DistilBERT"
+            )
+        self.model = model
+        self.width: int = model.config.hidden_size
+        self.freeze(frozen)
+
+    def freeze(self, frozen: bool) -> None:
+        self.frozen = frozen
+        self.model.requires_grad_(not frozen)
+        self.train(self.training)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.model.train(mode and not self.frozen)
+        return self
+
+    def forward(self, packed: Batch) -> Tensor:
+        return token_states(self.model, packed)
+
+
+def token_states(model: Any, packed: Batch) -> Tensor:
+    """The last hidden state [T, h] of each packed token under a base model."""
+    config = model.config
+    if config.model_type in _PACKABLE and not getattr(config, "is_decoder", False):
+        return _without_padding(model, packed)
+    if packed["ids"].is_cuda:
+        # One rectangle needs no lengths on the host, so the step can be captured.
+        bounds, width = packed["bounds"], packed["longest"]
+        tokens, mask = as_rectangle(bounds[:-1], bounds.diff().clamp(min=1), width)
+        states = _with_padding(model, packed, tokens.clamp(max=len(packed["ids"]) - 1), mask)
+        return states.index_select(0, packed["owners"] * width + positions(packed))
+    groups = length_groups(packed)
+    states = torch.cat([_with_padding(model, packed, tokens, mask) for tokens, mask in groups])
+    return states.index_select(0, packed_order(groups))
+
+
+def _without_padding(model: Any, packed: Batch) -> Tensor:
+    if model.config._attn_implementation != packed_attention.NAME:
+        model.config._attn_implementation = packed_attention.NAME
+    _register_attention()
+    ids = packed["ids"].unsqueeze(0)
+    inputs = {"input_ids": ids, "position_ids": _position_ids(model, packed).unsqueeze(0)}
+    if hasattr(model.embeddings, "token_type_embeddings"):
+        inputs["token_type_ids"] = packed.get("segments", torch.zeros_like(ids)).view_as(ids)
+    output = model(**inputs, layout=packed_attention.Layout(packed), return_dict=True)
+    states: Tensor = output.last_hidden_state.squeeze(0)
+    return states
+
+
+def _position_ids(model: Any, packed: Batch) -> Tensor:
+    first = first_position(model)
+    if not first:
+        return positions(packed)
+    # RoBERTa gives a literal pad token in the text no position of its own.
+    counted = packed["ids"] != first - 1
+    seen = counted.cumsum(0)
+    before_text = (seen - counted.long())[packed["bounds"][packed["owners"]]]
+    ids: Tensor = (seen - before_text) * counted + first - 1
+    return ids
+
+
+def _register_attention() -> None:
+    from transformers import AttentionInterface
+
+    AttentionInterface.register(packed_attention.NAME, packed_attention.packed_attention)
+
+
+def _with_padding(model: Any, packed: Batch, tokens: Tensor, mask: Tensor) -> Tensor:
+    pad_id = getattr(model.config, "pad_token_id", None) or 0
+    inputs = {"input_ids": packed["ids"][tokens].masked_fill(~mask, pad_id)}
+    if "segments" in packed:
+        inputs["token_type_ids"] = packed["segments"][tokens]
+    output = model(**inputs, attention_mask=mask.long(), return_dict=True)
+    states: Tensor = output.last_hidden_state.flatten(0, 1)
+    return states

@@ -1,0 +1,74 @@
+"""Small pieces that the networks share."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+Inner = TypeVar("Inner", bound=nn.Module)
+
+
+class Wrapped(nn.Module, Generic[Inner]):
+    """Adds the `.module` that the artifact format has in the names of most layers."""
+
+    def __init__(self, module: Inner) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, values: Tensor) -> Tensor:
+        result: Tensor = self.module.forward(values)
+        return result
+
+
+def linear(inputs: int, outputs: int, *, bias: bool = True) -> Wrapped[nn.Linear]:
+    return Wrapped(nn.Linear(inputs, outputs, bias=bias))
+
+
+class Perceptron(nn.Sequential):
+    """Two linear layers around a GELU, stored as `0` and `2`."""
+
+    def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.extend([nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs)])
+
+    @property
+    def layers(self) -> tuple[nn.Linear, nn.Linear]:
+        first, _, last = self
+        assert isinstance(first, nn.Linear) and isinstance(last, nn.Linear)
+        return first, last
+
+
+def masked_mean(rows: Tensor, mask: Tensor) -> Tensor:
+    """[B, N, d] and [B, N] to [B, d]."""
+    weights = mask / mask.sum(-1, keepdim=True).clamp(min=1)
+    return (weights.to(rows.dtype).unsqueeze(1) @ rows).squeeze(1)
+
+
+_mode_lock = threading.Lock()
+_callers: dict[nn.Module, tuple[int, list[nn.Module]]] = {}
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """No dropout and no gradients. The last of any concurrent callers restores the modes."""
+    with _mode_lock:
+        callers, switched = _callers.get(module, (0, []))
+        if not callers and module.training:
+            switched = [part for part in module.modules() if part.training]
+            for part in switched:
+                part.training = False
+        _callers[module] = (callers + 1, switched)
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        with _mode_lock:
+            callers, switched = _callers.pop(module)
+            if callers > 1:
+                _callers[module] = (callers - 1, switched)
+            else:
+                for part in switched:
+                    part.training = True

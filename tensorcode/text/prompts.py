@@ -1,0 +1,61 @@
+"""Prompt wording. It is data of the artifact, so weights and wording cannot drift apart."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from string import Template
+
+from tensorcode import checks
+from tensorcode.errors import InputError
+
+DEFAULTS = {
+    "dialogue": "Earlier in this conversation:\n${dialogue_text}\n",
+}
+PLACEHOLDERS = {
+    "dialogue": ("dialogue_json", "dialogue_text"),
+    "proposal": ("dialogue", "task", "evidence", "inputs_json"),
+    "source": ("source_id", "text"),
+    "answer": ("dialogue", "task", "evidence", "hypothesis"),
+    "no_selection": (),
+    "retrieval_query": ("dialogue", "task"),
+    "abstention": (),
+}
+
+
+def transcript(messages: Iterable[Mapping[str, str]]) -> str:
+    """The chat prompt that the format fixes."""
+    return "\n".join(f"{message['role']}: {message['text']}" for message in messages)
+
+
+class Prompts:
+    """Templates by key: those given, and ours for the rest."""
+
+    def __init__(self, given: Mapping[str, str] | None = None) -> None:
+        self._given = checks.fields(given or {}, "prompts", optional=PLACEHOLDERS)
+        for key, wording in self._given.items():
+            if not isinstance(wording, str) or not Template(wording).is_valid():
+                raise checks.refusal(f"prompts.{key}", "a template (write $$ for $)", wording)
+            if unknown := set(Template(wording).get_identifiers()) - set(PLACEHOLDERS[key]):
+                raise InputError(
+                    f"prompts.{key} uses {sorted(unknown)}; it can use {list(PLACEHOLDERS[key])}"
+                )
+
+    @property
+    def given(self) -> dict[str, str]:
+        return dict(self._given)
+
+    def with_defaults(self, *keys: str) -> dict[str, str]:
+        return {key: DEFAULTS[key] for key in keys} | self._given
+
+    def render(self, key: str, **values: str) -> str:
+        wording = self._given[key] if key in self._given else DEFAULTS[key]
+        return Template(wording).substitute(values)
+
+    def dialogue(self, turns: Sequence[Mapping[str, str]]) -> str:
+        if not turns:
+            return ""
+        messages = [{"role": turn["role"], "text": turn["text"]} for turn in turns]
+        return self.render(
+            "dialogue",
+            dialogue_json=json.dumps(messages, ensure_ascii=False),
+            dialogue_text=transcript(messages),
+        )

@@ -1,0 +1,195 @@
+"""The base class of every tool, and of saveable tools of your own."""
+
+import copy
+import tempfile
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+
+from tensorcode import checks
+from tensorcode.artifacts import hub
+from tensorcode.artifacts.documents import Documents, may_replace_card
+from tensorcode.artifacts.folder import current_file, inside_name, locked, replace_files
+from tensorcode.artifacts.manifest import CARD, MANIFEST, RECORD, WEIGHTS, Manifest
+from tensorcode.artifacts.weights import SizedBy, checksum, load_weights, save_weights
+from tensorcode.checks import Json
+from tensorcode.errors import InputError, NotFoundError, TensorCodeError, WeightsError
+from tensorcode.files import PathLike, blaming, json_text
+from tensorcode.text.prompts import Prompts
+
+
+class PretrainedModule(nn.Module):
+    """A module that is rebuilt from JSON configuration and safetensors weights.
+
+    A subclass lists its `config_fields`, calls `super().__init__(config)`, fills defaults into
+    `self.config` and builds its layers from that. Saving, loading and uploading come from here.
+    """
+
+    #: The valid configuration keys; None accepts any.
+    config_fields: ClassVar[Collection[str] | None] = None
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        super().__init__()
+        name = f"{type(self).__name__} configuration"
+        self.config: Json = checks.fields(
+            checks.plain(config, "config"), name, optional=self.config_fields
+        )
+        #: JSON settings that the standard configuration has no field for, saved beside it.
+        self.extras: Json = {}
+        self.prompts = Prompts()
+        self._documents = Documents()
+
+    @classmethod
+    def identity(cls) -> str:
+        """The manifest's `tool`. It is compared, never imported."""
+        return f"{cls.__module__}.{cls.__qualname__}"
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def configuration(self) -> Json:
+        return copy.deepcopy(self.config)
+
+    def objective(self, inputs: Any, targets: Any) -> Tensor:
+        """What `training.Trainer` minimises."""
+        loss: Tensor = self.loss(inputs, targets)  # type: ignore[operator]
+        return loss
+
+    def assets(self) -> dict[str, bytes]:
+        """Files to save beside the weights, by relative name."""
+        return {}
+
+    @classmethod
+    def from_stored(cls, config: Json, assets: Mapping[str, bytes]) -> Self:
+        """Build the tool that stored weights will fill. Override it to read `assets`."""
+        return cls(config)
+
+    def after_load(self) -> None:
+        """Called once weights, `extras` and `prompts` are in place."""
+
+    def stored_configuration(self) -> Json:
+        """The configuration as the manifest holds it."""
+        return self.configuration()
+
+    def stored_prompts(self) -> dict[str, str]:
+        """The wording that this tool uses, to be saved with its weights."""
+        return self.prompts.given
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        repo_id_or_path: PathLike,
+        *,
+        revision: str | None = None,
+        local_files_only: bool = False,
+        cache_dir: PathLike | None = None,
+        token: str | None = None,
+        device: str | torch.device = "cpu",
+        prompts: Mapping[str, str] | None = None,
+    ) -> Self:
+        """Load an artifact from a folder or the Hub, in eval mode. No stored code runs."""
+        folder = hub.find_artifact(
+            repo_id_or_path,
+            revision=revision,
+            local_files_only=local_files_only,
+            cache_dir=cache_dir,
+            token=token,
+        )
+        with locked(folder, shared=True):
+            manifest = Manifest.read(folder)
+            if manifest.tool != cls.identity():
+                raise InputError(f"{folder} holds a {manifest.tool:.80}, not a {cls.identity()}")
+            files = _verified_files(folder, manifest)
+            weights = files.pop(WEIGHTS)
+            assets = {name: path.read_bytes() for name, path in files.items()}
+            with blaming(folder / MANIFEST), SizedBy(weights):
+                tool = cls.from_stored(manifest.config, assets)
+            load_weights(tool, weights)
+            tool._documents = Documents.read(folder, manifest)
+        with blaming(folder / MANIFEST):
+            tool.extras = manifest.extras
+            tool.prompts = Prompts(manifest.prompts | dict(prompts or {}))
+            tool.after_load()
+        return tool.to(device).eval()
+
+    def save_pretrained(self, directory: PathLike) -> Path:
+        """Write the artifact, whole or not at all. Other files in the folder are left alone."""
+        folder = Path(directory).expanduser().absolute()
+        if folder.is_symlink() or folder.is_file():
+            raise InputError(f"{folder} is a file or a symbolic link; name a folder")
+
+        def write(staging: Path) -> list[str]:
+            self._write_files(staging)
+            if not may_replace_card(folder / CARD):
+                (staging / CARD).unlink()
+            try:
+                return [RECORD, *Manifest.read(folder).asset_names()]
+            except TensorCodeError:
+                return []
+
+        replace_files(folder, write)
+        return folder
+
+    def _write_files(self, folder: Path) -> None:
+        save_weights(self, folder / WEIGHTS)
+        assets = self.assets()
+        documents = self._documents.files_for(folder / WEIGHTS, type(self))
+        for name, content in (assets | documents).items():
+            (folder / inside_name(name)).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        manifest = Manifest(
+            self.identity(),
+            self.stored_configuration(),
+            self.stored_prompts(),
+            checks.plain(self.extras, "extras"),
+            {name: checksum(folder / name) for name in (WEIGHTS, *assets)},
+        )
+        (folder / MANIFEST).write_text(json_text(manifest.as_json()), encoding="utf-8")
+
+    def push_to_hub(
+        self,
+        repo_id: str,
+        *,
+        private: bool = False,
+        revision: str | None = None,
+        token: str | None = None,
+        commit_message: str = "Upload TensorCode model",
+        model_card: str | None = None,
+    ) -> Any:
+        """Upload the artifact and nothing else, creating the repository if needed."""
+        if not isinstance(model_card, str | None):
+            raise TypeError("model_card must be a string")
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = self.save_pretrained(Path(scratch) / "artifact")
+            if model_card is not None:
+                (folder / CARD).write_text(model_card, encoding="utf-8")
+            return hub.upload_artifact(
+                folder,
+                repo_id,
+                private=private,
+                revision=revision,
+                token=token,
+                commit_message=commit_message,
+            )
+
+
+def refuse_context(context: object) -> None:
+    if context:
+        raise InputError("context must be empty: everything a tool reads goes in its inputs")
+
+
+def _verified_files(folder: Path, manifest: Manifest) -> dict[str, Path]:
+    files = {name: current_file(folder, name) for name in (WEIGHTS, *manifest.asset_names())}
+    for name, path in files.items():
+        if not path.is_file():
+            raise NotFoundError(f"{path} is missing")
+        if name in manifest.checksums and checksum(path) != manifest.checksums[name]:
+            raise WeightsError(
+                f"{path} does not match its checksum: it is damaged or was replaced. "
+                f'If you replaced it on purpose, delete "checksums" from {MANIFEST}.'
+            )
+    return files

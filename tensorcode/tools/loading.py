@@ -1,0 +1,29 @@
+"""Load an artifact without knowing which tool it holds."""
+
+from importlib import import_module
+
+import torch
+
+from tensorcode import checks
+from tensorcode.artifacts.hub import find_artifact
+from tensorcode.artifacts.manifest import MANIFEST, Manifest
+from tensorcode.files import PathLike, blaming
+from tensorcode.tools.base import PretrainedModule
+
+# A closed list: a manifest can choose among these classes and no others.
+KNOWN_TOOLS = (
+    "tensorcode.tools.investigator.Investigator",
+    "tensorcode.tools.decision.Decision",
+    "tensorcode.tools.planner.Planner",
+    "tensorcode.tools.chatbot.Chatbot",
+    "tensorcode.tools.scene.Scene",
+)
+
+
+def load_tool(source: PathLike, *, device: str | torch.device = "cpu") -> PretrainedModule:
+    folder = find_artifact(source)
+    identity = Manifest.read(folder).tool
+    with blaming(folder / MANIFEST):
+        module, _, name = checks.choice(identity, "tool", KNOWN_TOOLS).rpartition(".")
+    tool_class: type[PretrainedModule] = getattr(import_module(module), name)
+    return tool_class.from_pretrained(folder, device=device)

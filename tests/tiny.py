@@ -1,0 +1,69 @@
+"""Tiny real transformers models with random weights, saved as local foundations."""
+
+import string
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+
+SPECIAL = {
+    "pad_token": "[PAD]",
+    "unk_token": "[UNK]",
+    "cls_token": "[CLS]",
+    "sep_token": "[SEP]",
+}
+WORDS = "the a is was of to and why what did fail disk full network slow database down user"
+NLI_LABELS = {0: "contradiction", 1: "entailment", 2: "neutral"}
+
+
+def tokenizer(*, seq2seq=False):
+    """Word pieces that spell any ASCII text. [PAD] is 0 and [SEP], which ends a text, is 3."""
+    letters = string.ascii_lowercase + string.digits
+    pieces = [*SPECIAL.values(), *WORDS.split(), *letters, *string.punctuation]
+    pieces = dict.fromkeys(pieces + [f"##{letter}" for letter in letters])
+    backend = Tokenizer(models.WordPiece({p: i for i, p in enumerate(pieces)}, unk_token="[UNK]"))
+    backend.normalizer = normalizers.BertNormalizer()
+    backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    backend.decoder = decoders.WordPiece()
+    start = "" if seq2seq else "[CLS] "
+    backend.post_processor = processors.TemplateProcessing(
+        single=f"{start}$A [SEP]",
+        pair=f"{start}$A [SEP] $B:1 [SEP]:1",
+        special_tokens=[("[CLS]", 2), ("[SEP]", 3)],
+    )
+    roles = SPECIAL | ({"eos_token": "[SEP]"} if seq2seq else {})
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **roles)
+
+
+def save(folder, auto_class, kind, *, seq2seq=False, **settings):
+    words = tokenizer(seq2seq=seq2seq)
+    config = transformers.AutoConfig.for_model(
+        kind, vocab_size=len(words), pad_token_id=0, **settings
+    )
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        getattr(transformers, auto_class).from_config(config).save_pretrained(folder)
+    words.save_pretrained(folder)
+    return folder
+
+
+def encoder(folder, kind="bert", auto_class="AutoModel", **settings):
+    sizes = {
+        "hidden_size": 16,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "max_position_embeddings": 300,
+        "hidden_dim" if kind == "distilbert" else "intermediate_size": 32,
+    }
+    return save(folder, auto_class, kind, **sizes | settings)
+
+
+def nli(folder, kind="bert", **settings):
+    labels = {"id2label": NLI_LABELS, "label2id": {v: k for k, v in NLI_LABELS.items()}}
+    return encoder(folder, kind, "AutoModelForSequenceClassification", **labels | settings)
+
+
+def t5(folder, **settings):
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2}
+    ids = {"eos_token_id": 3, "decoder_start_token_id": 0}
+    return save(folder, "AutoModelForSeq2SeqLM", "t5", seq2seq=True, **sizes | ids | settings)
