@@ -63,6 +63,12 @@ def save_weights(module: nn.Module, path: Path) -> None:
     path.chmod(umask_mode)
 
 
+def is_loading() -> bool:
+    """Whether the module under construction is being built for stored weights."""
+    modes = torch.overrides._get_current_function_mode_stack()
+    return any(isinstance(mode, SizedBy) for mode in modes)
+
+
 class SizedBy(TorchFunctionMode):
     """While a module is built for a weights file: skip random starts and bound allocations."""
 
@@ -102,9 +108,7 @@ class SizedBy(TorchFunctionMode):
         self.values_left -= int(max(sides, default=0) if name == "arange" else math.prod(sides))
         self.tensors_left -= 1
         if self.values_left < 0 or self.tensors_left < 0:
-            raise WeightsError(
-                f"the configuration describes a larger model than {self.path} holds"
-            )
+            raise WeightsError(f"the configuration describes a larger model than {self.path} holds")
 
 
 def load_weights(module: nn.Module, path: Path) -> None:

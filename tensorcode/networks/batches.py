@@ -41,6 +41,11 @@ class Padding:
         """For sizes that cost little: the next power of two."""
         return 1 << (int(size) - 1).bit_length() if self.static else int(size)
 
+    def exact_if_even(self, lengths: Array) -> int:
+        """For a width that most data never varies, such as the number of candidates."""
+        longest = int(lengths.max())
+        return longest if longest == lengths.min() else self.coarse(longest)
+
 
 EXACT = Padding()
 

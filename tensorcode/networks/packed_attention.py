@@ -77,7 +77,9 @@ def _by_length_group(
     query: Tensor, key: Tensor, value: Tensor, layout: Layout, scale: float, dropout: float
 ) -> Tensor:
     sizes = [tokens.numel() for tokens, _ in layout.groups]
-    parts = (part.index_select(0, layout.grouped_order).split(sizes) for part in (query, key, value))
+    parts = (
+        part.index_select(0, layout.grouped_order).split(sizes) for part in (query, key, value)
+    )
     mixed = []
     for (_, mask), *group in zip(layout.groups, *parts, strict=True):
         q, k, v = (part.unflatten(0, mask.shape).transpose(1, 2) for part in group)

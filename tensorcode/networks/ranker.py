@@ -1,0 +1,118 @@
+"""The standard ranker on tensors, and the batch that it takes."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tensorcode.networks.batches import EXACT, Batch, Padding, Ragged, offsets_of, runs
+from tensorcode.networks.encoder import TextEncoder
+from tensorcode.networks.layers import Wrapped, linear
+from tensorcode.networks.packing import mean_by_text, pack
+from tensorcode.networks.scorer import Scorer
+from tensorcode.networks.workspace import Workspace, summarise
+
+
+class Ranking(NamedTuple):
+    scores: Tensor  # [B, C]
+    attention: Tensor  # [B, K, N]
+    relations: Tensor  # [B, K, K]
+
+
+def ranking_batch(
+    texts: Ragged, contexts: Ragged, candidates: Ragged, padding: Padding = EXACT
+) -> Batch:
+    """Pack distinct token rows, with each example's context and candidates as indices of them.
+
+    `candidates` may have a single row that all examples share. The batch adds `context` [B, N]
+    (packed tokens) and `candidates` [B or 1, C] (packed texts), each with a mask.
+    """
+    starts = texts.offsets[contexts.values]
+    ends = offsets_of(texts.offsets[contexts.values + 1] - starts)
+    tokens = Ragged(runs(starts, ends), ends[contexts.offsets])
+    context, context_mask = tokens.padded(padding.coarse(tokens.lengths.max()))
+    choices, candidate_mask = candidates.padded(padding.exact_if_even(candidates.lengths))
+    return pack(texts, padding) | {
+        "context": context,
+        "context_mask": context_mask,
+        "candidates": choices,
+        "candidate_mask": candidate_mask,
+    }
+
+
+def _rows(table: Tensor, indices: Tensor) -> Tensor:
+    return table.index_select(0, indices.view(-1)).view(*indices.shape, -1)
+
+
+class RankerNetwork(nn.Module):
+    """Encodes each text alone, reads the context with the workspace, and scores candidates."""
+
+    def __init__(self, encoder: TextEncoder | int, dimensions: int, slots: int, steps: int) -> None:
+        """`encoder` is a foundation, or the number of ids of a vocabulary."""
+        super().__init__()
+        self.workspace = Workspace(dimensions, slots, steps)
+        self.encode: Wrapped[nn.Embedding | TextEncoder] = Wrapped(
+            nn.Embedding(encoder, dimensions) if isinstance(encoder, int) else encoder
+        )
+        if isinstance(encoder, TextEncoder):
+            self.projection = linear(encoder.width, dimensions)
+        self.query = linear(dimensions, dimensions)
+        self.candidate = linear(dimensions, dimensions)
+        self.score = Scorer(dimensions)
+
+    @property
+    def foundation(self) -> TextEncoder | None:
+        encoder = self.encode.module
+        return encoder if isinstance(encoder, TextEncoder) else None
+
+    def forward(self, batch: Batch, ablation: str | None = None) -> Ranking:
+        return self.rank(*self.embed(batch), batch, ablation)
+
+    def embed(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The context rows [B, N, d] and the mean of each text [U, d]."""
+        encoder = self.encode.module
+        if isinstance(encoder, TextEncoder):
+            states = batch["states"].float() if "states" in batch else encoder(batch)
+            # The projection is linear, so candidates are averaged first and projected once.
+            rows, means = _rows(states, batch["context"]), mean_by_text(states, batch)
+            return self.projection(rows), self.projection(means)
+        if encoder.weight.is_cuda:
+            states = _rows(encoder.weight, batch["ids"])
+            return _rows(states, batch["context"]), mean_by_text(states, batch).to(states.dtype)
+        return _embed_as_bags(encoder.weight, batch)
+
+    def rank(self, rows: Tensor, means: Tensor, batch: Batch, ablation: str | None) -> Ranking:
+        mask = batch["context_mask"]
+        slots, attention, relations = self.workspace(rows, mask)
+        summary = self.query(summarise(slots, rows, mask, ablation))
+        candidates = self.candidate(_rows(means, batch["candidates"]))
+        return Ranking(self.score(summary, candidates), attention, relations)
+
+    @torch.no_grad()
+    def warm_start(self, scale: float, embedding_spread: float = 0.1) -> None:
+        """Start as `scale` × the dot product of mean-pooled texts, keeping what the encoder knows."""
+        self.workspace.start_as_mean()
+        self.score.start_as_dot_product(scale)
+        layers = [self.query.module, self.candidate.module]
+        encoder = self.encode.module
+        if isinstance(encoder, nn.Embedding):
+            encoder.weight.normal_(std=embedding_spread)
+            encoder.weight[0] = 0  # training seldom meets the unknown word, so it starts silent
+        else:
+            layers.append(self.projection.module)
+        for layer in layers:
+            square = layer.in_features == layer.out_features
+            (nn.init.eye_ if square else nn.init.orthogonal_)(layer.weight)
+            layer.bias.zero_()
+
+
+def _embed_as_bags(table: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    """One pass over the table, with each context token as a bag of one: no [T, d] is built."""
+    ids, bounds, context = batch["ids"], batch["bounds"], batch["context"]
+    singles = torch.from_numpy(np.arange(len(ids), len(ids) + context.numel()))
+    bags = nn.functional.embedding_bag(
+        torch.cat([ids, ids[context.view(-1)]]), table, torch.cat([bounds[:-1], singles])
+    )
+    means, rows = bags.split([len(bounds) - 1, len(singles)])
+    return rows.view(*context.shape, -1), means

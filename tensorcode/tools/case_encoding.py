@@ -1,0 +1,87 @@
+"""From checked cases to a ranker's batch and scores, with each distinct text encoded once."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tensorcode.networks.batches import Batch, Ragged, to_device
+from tensorcode.networks.packing import mean_by_text
+from tensorcode.networks.ranker import RankerNetwork, Ranking, ranking_batch
+from tensorcode.text.tokenizer import Tokens
+from tensorcode.tools.candidate_cache import CandidateCache
+
+# Bounds the padded context rows and candidates of one batch of predictions.
+_BATCH_ROWS = 8192
+
+
+@dataclass(slots=True)
+class CaseTexts:
+    context: list[str]  # the task, any dialogue block, then the evidence
+    candidates: list[str]
+
+
+def similar_sizes(cases: Sequence[CaseTexts], size: Callable[[str], int]) -> Iterator[list[int]]:
+    """Indices of cases to batch together, so that one long case does not pad many short ones."""
+    rows = [sum(map(size, case.context)) + len(case.candidates) for case in cases]
+    group: list[int] = []
+    for index in sorted(range(len(cases)), key=rows.__getitem__):
+        if group and rows[index] * (len(group) + 1) > _BATCH_ROWS:
+            yield group
+            group = []
+        group.append(index)
+    if group:
+        yield group
+
+
+def batch_of(
+    cases: Sequence[CaseTexts], tokens: Mapping[str, Tokens], encoded: Sequence[str] = ()
+) -> tuple[Batch, list[str]]:
+    """The batch and its packed texts. Candidates in `encoded` are numbered after those."""
+    packed = dict.fromkeys(text for case in cases for text in case.context)
+    shared = all(case.candidates == cases[0].candidates for case in cases)
+    candidate_rows = [case.candidates for case in cases[: 1 if shared else None]]
+    skipped = set(encoded)
+    packed |= dict.fromkeys(text for row in candidate_rows for text in row if text not in skipped)
+    number = {text: index for index, text in enumerate(encoded, start=len(packed))}
+    number |= {text: index for index, text in enumerate(packed)}
+    batch = ranking_batch(
+        Ragged.of([tokens[text].ids for text in packed]),
+        Ragged.of([[number[text] for text in case.context] for case in cases]),
+        Ragged.of([[number[text] for text in row] for row in candidate_rows]),
+    )
+    return batch, list(packed)
+
+
+def rank_with_cache(
+    network: RankerNetwork,
+    cases: Sequence[CaseTexts],
+    tokens: Mapping[str, Tokens],
+    cache: CandidateCache,
+    ablation: str | None,
+) -> Ranking:
+    """Rank on a foundation, without gradients, encoding only the candidates not met before."""
+    encoder, device = network.encode.module, network.workspace.queries.device
+    candidates = dict.fromkeys(text for case in cases for text in case.candidates)
+    known = cache.known(candidates, encoder)
+    # Writes through `.data` and CUDA graphs leave no mark on a tensor, so one is encoded again.
+    witness = min(known, key=len, default=None)
+    expected = None if witness is None else known.pop(witness)
+    batch, packed = batch_of(cases, tokens, list(known))
+    batch = to_device(batch, device)
+    batch["states"] = encoder(batch)
+    means = dict(zip(packed, mean_by_text(batch["states"], batch), strict=True))
+    if witness and expected is not None and not _same(means[witness], expected):
+        cache.clear()
+        return rank_with_cache(network, cases, tokens, cache, ablation)
+    cache.add({text: mean.clone() for text, mean in means.items() if text in candidates})
+    rows, projected = network.embed(batch)
+    if known:
+        stored = torch.stack(list(known.values())).to(projected.dtype)
+        projected = torch.cat([projected, network.projection(stored)])
+    return network.rank(rows, projected, batch, ablation)
+
+
+def _same(mean: Tensor, expected: Tensor) -> bool:
+    return torch.allclose(mean, expected, rtol=1e-4, atol=1e-5)

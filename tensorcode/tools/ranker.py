@@ -1,0 +1,238 @@
+"""What Investigator, Decision and Planner share: scoring supplied candidates against evidence."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor
+
+from tensorcode import checks
+from tensorcode.artifacts.weights import is_loading
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.files import PathLike, blaming
+from tensorcode.networks.batches import to_device
+from tensorcode.networks.foundation import Foundation, config_json, max_positions
+from tensorcode.networks.layers import evaluating
+from tensorcode.networks.ranker import Ranking
+from tensorcode.networks.workspace import checked_ablation
+from tensorcode.text.prompts import Prompts
+from tensorcode.text.tokenizer import Tokens
+from tensorcode.text.vocabulary import Vocabulary, refuse_unmatchable
+from tensorcode.tools.base import PretrainedModule, refuse_context
+from tensorcode.tools.candidate_cache import CandidateCache
+from tensorcode.tools.case_encoding import CaseTexts, batch_of, rank_with_cache, similar_sizes
+from tensorcode.tools.ranker_config import DEFAULTS, build_ranker, token_limit
+from tensorcode.tools.ranking_inputs import Case, RankingKeys, checked_candidates, checked_case
+from tensorcode.tools.ranking_session import RankingSession
+
+Inputs = Mapping[str, Any]
+
+
+class Ranker(PretrainedModule):
+    keys: ClassVar[RankingKeys]
+    #: Whether scores are logits, as opposed to predicted outcomes.
+    gives_probabilities: ClassVar[bool]
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        super().__init__(config)
+        self.tokenizer, self.rank = build_ranker(self.config)
+        self.token_limit = token_limit(self.config, self.rank)
+        self._cache = CandidateCache()
+        # The reference saves artifacts with these faults, and those have to stay loadable.
+        if not is_loading():
+            if isinstance(self.tokenizer, Vocabulary):
+                refuse_unmatchable(self.config["vocabulary"])
+            if self.token_limit < self.config["max_tokens"]:
+                raise InputError(f"max_tokens is over the encoder's {self.token_limit} positions")
+
+    @classmethod
+    def from_foundation(
+        cls,
+        repo: PathLike,
+        *,
+        revision: str | None = None,
+        local_files_only: bool = False,
+        prompts: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> Self:
+        """Copy a pretrained encoder; the workspace and the head start random."""
+        source = Foundation.find(repo, revision=revision, local_files_only=local_files_only)
+        pretrained = source.load_model("AutoModel")
+        limit = DEFAULTS["max_tokens"]
+        tool = cls(
+            {
+                "foundation_config": config_json(pretrained),
+                "foundation": source.provenance | {"workspace_initialization": "random"},
+                "max_tokens": min(limit, max_positions(pretrained) or limit),
+                **source.tokenizer_fields(),
+                **options,
+            }
+        )
+        assert tool.rank.foundation is not None
+        tool.rank.foundation.model.load_state_dict(pretrained.state_dict())
+        tool.prompts = Prompts(prompts)
+        return tool
+
+    @property
+    def labels(self) -> list[Json]:
+        """The candidates learned from a labelled table. Inputs that name none get these."""
+        return (
+            checked_candidates(self.extras["labels"], "labels") if "labels" in self.extras else []
+        )
+
+    def after_load(self) -> None:
+        _ = self.labels
+
+    def stored_prompts(self) -> dict[str, str]:
+        return self.prompts.with_defaults("dialogue")
+
+    def forward(
+        self, inputs: Inputs, *, context: object = None, workspace_ablation: str | None = None
+    ) -> Json:
+        """Rank the candidates and return the receipt."""
+        refuse_context(context)
+        case = self.case_of(inputs)
+        if not case.candidates:
+            return self.without_candidates(inputs)
+        return self.receipts([case], workspace_ablation)[0]
+
+    def predict(self, inputs: Inputs, **options: Any) -> Json:
+        receipt: Json = self(inputs, **options)
+        return receipt
+
+    def predict_batch(
+        self, inputs: Iterable[Inputs], *, workspace_ablation: str | None = None
+    ) -> list[Json]:
+        """The receipt of each input, in order, as single calls would give it."""
+        if isinstance(inputs, Mapping | str):
+            raise checks.refusal("inputs", "a list of inputs", inputs)
+        given, cases, labels = list(inputs), [], self.labels
+        for index, one in enumerate(given):
+            with blaming(f"inputs[{index}]"):
+                cases.append(self.case_of(one, labels))
+        ranked = iter(self.receipts([c for c in cases if c.candidates], workspace_ablation))
+        return [
+            next(ranked) if case.candidates else self.without_candidates(one)
+            for case, one in zip(cases, given, strict=True)
+        ]
+
+    def new_session(self) -> RankingSession:
+        return RankingSession(self)
+
+    def without_candidates(self, inputs: Inputs) -> Json:
+        raise InputError(
+            f"the input lacks the field {self.keys.candidates!r}, "
+            "and this tool has no generator to propose any"
+        )
+
+    def case_of(self, inputs: Inputs, labels: list[Json] | None = None) -> Case:
+        case = checked_case(inputs, self.keys, needs_candidates=False)
+        case.candidates = case.candidates or labels or self.labels
+        return case
+
+    def texts_of(self, case: Case) -> CaseTexts:
+        dialogue = [self.prompts.dialogue(case.dialogue)] if case.dialogue else []
+        if dialogue and self.tokenize(dialogue)[0].cut:
+            raise InputError(f"conversation_context is longer than {self.token_limit} tokens")
+        return CaseTexts(
+            [case.task, *dialogue, *(source["text"] for source in case.evidence)],
+            [candidate["text"] for candidate in case.candidates],
+        )
+
+    def tokenize(self, texts: Sequence[str]) -> list[Tokens]:
+        return self.tokenizer.encode(texts, self.token_limit)
+
+    def scored(self, inputs: Inputs) -> tuple[Case, Tensor]:
+        """A case and its scores [1, C], with gradients and in the tool's current mode."""
+        case = self.case_of(inputs)
+        if not case.candidates:
+            raise InputError(f"the input lacks the field {self.keys.candidates!r}")
+        texts = [self.texts_of(case)]
+        batch, _ = batch_of(texts, self._tokens_of(texts))
+        return case, self.rank(to_device(batch, self.device)).scores
+
+    def receipts(self, cases: Sequence[Case], ablation: str | None = None) -> list[Json]:
+        ablation = checked_ablation(ablation)
+        texts = [self.texts_of(case) for case in cases]
+        tokens = self._tokens_of(texts)
+        cut = {text for text, encoded in tokens.items() if encoded.cut}
+        receipts: list[Json] = [{}] * len(cases)
+        with evaluating(self.rank), torch.inference_mode():
+            for group in similar_sizes(texts, lambda text: len(tokens[text].ids)):
+                ranking = self._rank([texts[index] for index in group], tokens, ablation)
+                columns = self._columns(ranking, [len(texts[index].candidates) for index in group])
+                for index, row in zip(group, zip(*columns, strict=True), strict=True):
+                    sizes = [len(tokens[text].ids) for text in texts[index].context]
+                    receipts[index] = self._receipt(cases[index], sizes, cut, *row)
+        return receipts
+
+    def _tokens_of(self, cases: Sequence[CaseTexts]) -> dict[str, Tokens]:
+        distinct: dict[str, None] = {}
+        for case in cases:
+            distinct.update(dict.fromkeys(case.context + case.candidates))
+        return dict(zip(distinct, self.tokenize(list(distinct)), strict=True))
+
+    def _rank(
+        self, cases: Sequence[CaseTexts], tokens: Mapping[str, Tokens], ablation: str | None
+    ) -> Ranking:
+        if self.rank.foundation:
+            return rank_with_cache(self.rank, cases, tokens, self._cache, ablation)
+        batch, _ = batch_of(cases, tokens)
+        return self.rank.forward(to_device(batch, self.rank.workspace.queries.device), ablation)
+
+    def _columns(self, ranking: Ranking, counts: list[int]) -> tuple[Any, ...]:
+        scores = ranking.scores.cpu()
+        if not scores.isfinite().all():
+            raise InputError("the scores are not finite: the weights are damaged or diverged")
+        if min(counts) < scores.shape[1]:
+            padding = torch.arange(scores.shape[1]) >= torch.tensor(counts).unsqueeze(1)
+            scores = scores.masked_fill(padding, -torch.inf)
+        return (
+            scores.tolist(),
+            scores.softmax(1).tolist(),
+            ranking.attention.float().cpu().numpy(),
+            ranking.relations.tolist(),
+        )
+
+    def _receipt(
+        self,
+        case: Case,
+        context_sizes: list[int],
+        cut: set[str],
+        scores: list[float],
+        probabilities: list[float],
+        attention: Any,
+        relations: list[list[float]],
+    ) -> Json:
+        if self.gives_probabilities:
+            candidates = [
+                {**candidate, "predicted_score": score, "probability": probability}
+                for candidate, score, probability in zip(
+                    case.candidates, scores, probabilities, strict=False
+                )
+            ]
+        else:
+            candidates = [
+                {**candidate, "predicted_score": score}
+                for candidate, score in zip(case.candidates, scores, strict=False)
+            ]
+        unsourced = len(context_sizes) - len(case.evidence)
+        source_ids: list[str | None] = [None] * sum(context_sizes[:unsourced])
+        for source, size in zip(case.evidence, context_sizes[unsourced:], strict=True):
+            source_ids += [source["source_id"]] * size
+        truncated = {
+            self.keys.task: case.task in cut,
+            "source_ids": [s["source_id"] for s in case.evidence if s["text"] in cut],
+            "candidate_ids": [c["id"] for c in case.candidates if c["text"] in cut] if cut else [],
+        }
+        return {
+            "selected_id": candidates[scores.index(max(scores))]["id"],
+            "candidates": candidates,
+            "evidence": case.evidence,
+            "attention": attention[:, : len(source_ids)].tolist(),
+            "attention_source_ids": source_ids,
+            "relations": relations,
+            "input_truncated": any(truncated.values()),
+            "truncated": truncated,
+        }

@@ -1,0 +1,71 @@
+"""A ranker's configuration: its defaults, its checks, and the parts that it describes."""
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.limits import MAX_TOKENS
+from tensorcode.networks.encoder import TextEncoder
+from tensorcode.networks.foundation import build_model, max_positions
+from tensorcode.networks.ranker import RankerNetwork
+from tensorcode.text.tokenizer import StoredTokenizer
+from tensorcode.text.vocabulary import FOUNDATION_VOCABULARY, Vocabulary
+
+DEFAULTS = {
+    "dimensions": 32,
+    "slots": 4,
+    "steps": 2,
+    "max_tokens": 256,
+    "architecture_version": 1,
+    "cache_records": 0,
+}
+RANKER_FIELDS = (
+    *DEFAULTS,
+    "vocabulary",
+    "foundation",
+    "foundation_config",
+    "freeze_foundation",
+    "tokenizer_json",
+    "tokenizer_special_tokens",
+)
+
+
+def fill_defaults(config: Json, defaults: Json) -> None:
+    for key, value in defaults.items():
+        config.setdefault(key, checks.plain(value))
+
+
+def build_ranker(config: Json) -> tuple[Vocabulary | StoredTokenizer, RankerNetwork]:
+    """Fill and check `config` in place, and build what it describes."""
+    fill_defaults(config, DEFAULTS)
+    checks.choice(config["architecture_version"], "architecture_version", [1])
+    checks.integer(config["max_tokens"], "max_tokens", maximum=MAX_TOKENS)
+    checks.integer(config["cache_records"], "cache_records", minimum=0)
+    sizes = config["dimensions"], config["slots"], config["steps"]
+    if "foundation_config" in config:
+        tokenizer, encoder = _foundation_parts(config)
+        return tokenizer, RankerNetwork(encoder, *sizes)
+    vocabulary = Vocabulary(
+        checks.fields(config, "the configuration", ["vocabulary"])["vocabulary"]
+    )
+    return vocabulary, RankerNetwork(len(vocabulary), *sizes)
+
+
+def _foundation_parts(config: Json) -> tuple[StoredTokenizer, TextEncoder]:
+    fill_defaults(config, {"vocabulary": FOUNDATION_VOCABULARY, "freeze_foundation": True})
+    checks.fields(config, "a configuration with a foundation", ["tokenizer_json"])
+    tokenizer = StoredTokenizer(config["tokenizer_json"], config.get("tokenizer_special_tokens"))
+    if tokenizer.pads_left:
+        raise InputError(
+            "tokenizer_json pads on the left, which makes a text's encoding depend on the other "
+            'texts of the call; set its "padding" to null'
+        )
+    frozen = checks.boolean(config["freeze_foundation"], "freeze_foundation")
+    return tokenizer, TextEncoder(
+        build_model("AutoModel", config["foundation_config"]), frozen=frozen
+    )
+
+
+def token_limit(config: Json, network: RankerNetwork) -> int:
+    """`max_tokens`, or the encoder's positions if a stored configuration overstates them."""
+    positions = network.foundation and max_positions(network.foundation.model)
+    return int(min(config["max_tokens"], positions or MAX_TOKENS))

@@ -1,0 +1,103 @@
+"""A history of ranking calls that shows when the choice changes."""
+
+import copy
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.files import PathLike, blaming, fingerprint, read_json, write_json
+from tensorcode.tools.ranking_inputs import checked_case
+
+if TYPE_CHECKING:
+    from tensorcode.tools.ranker import Ranker
+
+VERSION = 1
+_ADDED_BY_THE_TOOL = ("predicted_score", "probability", "verifications", "joint_verification")
+
+
+class RankingSession:
+    """Each call supplies all of its evidence; only inputs and receipts accumulate."""
+
+    def __init__(self, tool: "Ranker") -> None:
+        self.tool = tool
+        self._history: list[Json] = []
+        self._lock = threading.Lock()
+
+    def __getstate__(self) -> Json:
+        return {"tool": self.tool, "_history": self._history}
+
+    def __setstate__(self, state: Json) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
+    @property
+    def history(self) -> list[Json]:
+        return copy.deepcopy(self._history)
+
+    def __call__(self, inputs: Mapping[str, Any], *, context: object = None) -> Json:
+        recorded: Json = checks.plain(inputs, "inputs")
+        receipt: Json = self.tool(recorded, context=context)
+        if receipt["candidates"]:
+            supplied = [_as_supplied(candidate) for candidate in receipt["candidates"]]
+            recorded.setdefault(self.tool.keys.candidates, supplied)
+        with self._lock:
+            receipt |= self._revision(receipt["selected_id"])
+            self._history.append({"inputs": recorded, "receipt": copy.deepcopy(receipt)})
+        return receipt
+
+    def save(self, path: PathLike) -> None:
+        saved = {"version": VERSION, "identity": _identity(self.tool), "history": self._history}
+        write_json(path, saved)
+
+    @classmethod
+    def load(cls, path: PathLike, tool: "Ranker") -> Self:
+        stored, session = read_json(path), cls(tool)
+        with blaming(path):
+            stored = checks.fields(stored, "the session", ("version", "identity", "history"), ())
+            checks.choice(stored["version"], "version", [VERSION])
+            if stored["identity"] != _identity(tool):
+                raise InputError("the session was saved with another tool or configuration")
+            for index, entry in enumerate(checks.items(stored["history"], "history")):
+                with blaming(f"history[{index}]"):
+                    session._history.append(session._checked_entry(entry))
+        return session
+
+    def _revision(self, selected_id: object) -> Json:
+        previous = self._history[-1]["receipt"]["selected_id"] if self._history else None
+        return {"previous_selected_id": previous, "revised": previous not in (None, selected_id)}
+
+    def _checked_entry(self, value: object) -> Json:
+        entry = checks.fields(value, "the entry", ("inputs", "receipt"), ())
+        keys, inputs = self.tool.keys, checks.fields(entry["inputs"], "inputs")
+        # Sessions of the reference may hold input keys that it ignored.
+        known = {key: inputs[key] for key in keys.inputs if key in inputs}
+        if known.get(keys.candidates) == []:
+            del known[keys.candidates]
+        case = checked_case(known, keys, needs_candidates=False)
+        receipt = checks.fields(entry["receipt"], "receipt", ("selected_id", "candidates"))
+        ranked = [
+            checks.fields(candidate, "receipt.candidates", ("id", "text", "predicted_score"))
+            for candidate in checks.items(receipt["candidates"], "receipt.candidates")
+        ]
+        if [(c["id"], c["text"]) for c in ranked] != [
+            (c["id"], c["text"]) for c in case.candidates
+        ]:
+            raise InputError("receipt.candidates disagree with the inputs")
+        scores = [checks.number(c["predicted_score"], "predicted_score") for c in ranked]
+        selected = ranked[scores.index(max(scores))]["id"] if ranked else None
+        expected = {"selected_id": selected, "evidence": case.evidence} | self._revision(selected)
+        for key, wanted in expected.items():
+            if key not in receipt or receipt[key] != wanted:
+                raise InputError(f"receipt.{key} disagrees with the inputs or the previous receipt")
+        return entry
+
+
+def _as_supplied(candidate: Json) -> Json:
+    kept = {key: value for key, value in candidate.items() if key not in _ADDED_BY_THE_TOOL}
+    return copy.deepcopy(kept)
+
+
+def _identity(tool: "Ranker") -> str:
+    return fingerprint({"tool": tool.identity(), "config": tool.config}, compact=True)
