@@ -1,0 +1,74 @@
+"""Numbers and nested values that were written as text."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from tensorcode import checks
+from tensorcode.errors import InputError
+
+
+def _spelling(mark: str, other: str) -> re.Pattern[str]:
+    grouped = (
+        rf"[1-9]\d{{0,2}}(?:[{other}'’ \u00a0\u202f]\d{{2,3}})*[{other}'’ \u00a0\u202f]\d{{3}}"
+    )
+    return re.compile(rf"([-+−]?)({grouped}|\d*)(?:[{mark}](\d*))?([eE][-+]?\d+)?\s?(%?)")
+
+
+_SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+_LONGEST_NUMBER = 400
+
+
+def is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _readings(cell: str) -> dict[str, float]:
+    """The cell's value under each decimal mark that it can be read with."""
+    readings = {}
+    for mark, spelling in _SPELLINGS.items():
+        match = len(cell) <= _LONGEST_NUMBER and spelling.fullmatch(cell.strip())
+        if match and (match[2] or match[3]):
+            sign, whole, fraction, exponent, percent = match.groups("")
+            digits = "".join(filter(str.isdecimal, whole))
+            value = float(f"{sign.replace('−', '-')}{digits}.{fraction}{exponent}")
+            readings[mark] = value / 100 if percent else value
+    return readings
+
+
+def decimal_mark(cells: Iterable[object]) -> str | None:
+    """The decimal mark of a column: that of its first cell that can be read in only one way."""
+    for cell in cells:
+        if isinstance(cell, str) and not cell.isdecimal() and len(found := _readings(cell)) == 1:
+            return next(iter(found))
+    return None
+
+
+def read_number(value: object, field: str, mark: str | None = None) -> float:
+    """A finite number, also from text such as `0,5`, `1.234,5` or `12%`.
+
+    `1,234` is refused unless `mark`, the column's decimal mark, says what it means.
+    """
+    if not isinstance(value, str):
+        return checks.number(value, field)
+    readings = _readings(value)
+    if not readings:
+        raise checks.refusal(field, "a number", value)
+    if mark is None and "," in value and len(readings) > 1:
+        raise InputError(
+            f"{field} {value!r} could be {readings[',']:g} or {readings['.']:g}. "
+            "Write it with a decimal point and no thousands separator"
+        )
+    return checks.number(readings.get(mark or ".", next(iter(readings.values()))), field)
+
+
+def read_value(value: Any, field: str) -> Any:
+    """A list or an object, also from a cell that holds one as JSON. Anything else is unchanged."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
+        return value
+    try:
+        parsed = json.loads(value)
+    except (ValueError, RecursionError):
+        return value
+    return checks.plain(parsed, field)
