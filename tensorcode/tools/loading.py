@@ -17,6 +17,7 @@ KNOWN_TOOLS = (
     "tensorcode.tools.planner.Planner",
     "tensorcode.tools.chatbot.Chatbot",
     "tensorcode.tools.scene.Scene",
+    "tensorcode.agent.Agent",
 )
 
 

@@ -1,0 +1,70 @@
+"""A Hugging Face causal model in the place of the GPT."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tensorcode import checks
+from tensorcode.agent.model import CausalModel
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.limits import MAX_TOKENS
+from tensorcode.networks.foundation import Foundation, build_model, config_json, max_positions
+
+_AUTO_CLASS = "AutoModelForCausalLM"
+
+
+class FoundationModel(CausalModel):
+    def __init__(self, foundation_config: Json, max_seq: int | None = None) -> None:
+        super().__init__()
+        self.network = build_model(_AUTO_CLASS, foundation_config)
+        self.vocab_size = self.network.get_input_embeddings().num_embeddings
+        most = max_positions(self.network) or MAX_TOKENS
+        self.max_seq = min(checks.integer(max_seq or most, "max_seq", 2), most)
+
+    @classmethod
+    def load(cls, foundation: Foundation, max_seq: int | None = None) -> "FoundationModel":
+        pretrained = foundation.load_model(_AUTO_CLASS)
+        model = cls(config_json(pretrained), max_seq)
+        model.network.load_state_dict(pretrained.state_dict())
+        model._check_against(pretrained, foundation.repository)
+        return model
+
+    @torch.no_grad()
+    def _check_against(self, pretrained: Any, name: str) -> None:
+        """transformers also loads encoders as causal models, and some heads rescale logits."""
+        ids = torch.tensor([[4, 5, 6], [4, 5, 7]])
+        expected = pretrained(ids).logits
+        if not torch.allclose(expected[0, :2], expected[1, :2], rtol=0, atol=1e-6):
+            raise InputError(f"{name} reads ahead: the agent needs a causal (GPT-style) model")
+        if not torch.allclose(self.eval()(ids), expected, rtol=1e-3, atol=1e-2):
+            raise InputError(f"{name} has an output head that the agent cannot reproduce")
+        self.train()
+
+    def states(self, ids: Tensor, cache: Any = None, pads: Tensor | None = None) -> Tensor:
+        padding = {}
+        if pads is not None:
+            past = 0 if cache is None else cache.get_seq_length()
+            places = torch.arange(past + ids.shape[1], device=ids.device) - pads.unsqueeze(1)
+            padding = {
+                "attention_mask": places >= 0,
+                "position_ids": places[:, past:].clamp(0, self.max_seq - 1),
+            }
+        output = self.network.base_model(
+            ids, past_key_values=cache, use_cache=cache is not None, **padding
+        )
+        states: Tensor = output.last_hidden_state
+        return states
+
+    def logits(self, states: Tensor) -> Tensor:
+        logits: Tensor = self.network.get_output_embeddings()(states)
+        return logits
+
+    def new_cache(self) -> Any:
+        from transformers import DynamicCache
+
+        return DynamicCache(config=self.network.config)
+
+    def configuration(self) -> Json:
+        return {"foundation_config": config_json(self.network), "max_seq": self.max_seq}
