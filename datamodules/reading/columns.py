@@ -28,11 +28,16 @@ class Columns:
     """The fields that a layout reads, each with its usual other names.
 
     `mapping` is the user's `data.columns`: {our field: their column}, or None to ignore a field.
+    Where several columns could hold a field, its own name wins, then the first `preferred` one.
     """
 
     def __init__(
-        self, aliases: Mapping[str, Sequence[str]], mapping: Mapping[str, Any] | None = None
+        self,
+        aliases: Mapping[str, Sequence[str]],
+        mapping: Mapping[str, Any] | None = None,
+        preferred: Sequence[str] = (),
     ) -> None:
+        self._preferred = preferred
         self._fields = {_key(name): field for field, names in aliases.items() for name in names}
         self._fields |= {_key(field): field for field in aliases}
         self._chosen = dict(self._oriented(*pair) for pair in (mapping or {}).items())
@@ -60,7 +65,7 @@ class Columns:
         return len({self._field(name) for name in names} - {None})
 
     def matched(self, names: Collection[str]) -> dict[str, str]:
-        """{our field: their column}. A field's own name wins over its aliases."""
+        """{our field: their column}."""
         rivals: dict[str, list[str]] = {}
         for name in names:
             if field := self._field(name):
@@ -69,8 +74,10 @@ class Columns:
 
     def _best(self, field: str, names: list[str]) -> str:
         own = self._chosen.get(field) or field
-        best = [name for name in names if name == own]
-        best = best or [name for name in names if _key(name) == _key(own)] or names
+        if own in names:
+            return own
+        choices = ([n for n in names if _key(n) == _key(x)] for x in (own, *self._preferred))
+        best = next(filter(None, choices), names)
         if len(best) > 1:
             raise InputError(
                 f"the columns {best} could each hold the {field}. "

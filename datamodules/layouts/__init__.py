@@ -1,0 +1,1 @@
+"""The file layouts that each tool reads, turned into checked records."""
