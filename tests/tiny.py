@@ -67,3 +67,22 @@ def t5(folder, **settings):
     sizes = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2}
     ids = {"eos_token_id": 3, "decoder_start_token_id": 0}
     return save(folder, "AutoModelForSeq2SeqLM", "t5", seq2seq=True, **sizes | ids | settings)
+
+
+def flan(folder):
+    """A T5 as FLAN-T5 has it: gated, unscaled, with an output head of its own."""
+    t5(folder, feed_forward_proj="gated-gelu", tie_word_embeddings=False, num_layers=2)
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
+    seeded = torch.Generator().manual_seed(1)
+    head = torch.randn(model.lm_head.weight.shape, generator=seeded)
+    model.lm_head.weight = torch.nn.Parameter(head)
+    model.save_pretrained(folder)
+    return folder
+
+
+def bart(folder):
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 32}
+    sizes = {f"{half}_{key}": sizes[key] for half in ("encoder", "decoder") for key in sizes}
+    ids = {"bos_token_id": 2, "eos_token_id": 3, "decoder_start_token_id": 3}
+    settings = sizes | ids | {"d_model": 16, "max_position_embeddings": 64, "init_std": 0.5}
+    return save(folder, "AutoModelForSeq2SeqLM", "bart", seq2seq=True, **settings)

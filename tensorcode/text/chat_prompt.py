@@ -1,0 +1,64 @@
+"""From a conversation to the prompt that fits. Training and live sessions share this code."""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from tensorcode.text.prompts import transcript
+from tensorcode.text.tokenizer import StoredTokenizer, Tokens
+
+Messages = Sequence[Mapping[str, str]]
+
+
+class ChatPrompt(NamedTuple):
+    messages: Messages  # those that the model sees
+    tokens: Tokens  # cut only if the newest message is too long by itself
+    dropped: int  # older messages that did not fit
+
+    @property
+    def truncated(self) -> bool:
+        return self.tokens.cut or self.dropped > 0
+
+
+def fit_prompts(
+    conversations: Sequence[Messages], tokenizer: StoredTokenizer, limit: int, max_turns: int
+) -> list[ChatPrompt]:
+    """Leave out the oldest exchanges first, then a leading system message, never the newest."""
+    choices = [_shorter_and_shorter(messages, max_turns) for messages in conversations]
+    whole = tokenizer.encode([transcript(options[0]) for options in choices], limit)
+    return [
+        _longest_fit(options, tokenizer, limit)
+        if tokens.cut and len(options) > 1
+        else ChatPrompt(options[0], tokens, 0)
+        for options, tokens in zip(choices, whole, strict=True)
+    ]
+
+
+def _shorter_and_shorter(messages: Messages, max_turns: int) -> list[Messages]:
+    pinned = [*messages[:1]] if messages[0]["role"] == "system" else []
+    rest = messages[len(pinned) :]
+    starts = [i for i, message in enumerate(rest) if i == 0 or message["role"] == "user"]
+    options: list[Messages] = [[*pinned, *rest[start:]] for start in starts[-max_turns - 1 :]]
+    return options if options and len(options[-1]) == 1 else [*options, messages[-1:]]
+
+
+def _longest_fit(options: list[Messages], tokenizer: StoredTokenizer, limit: int) -> ChatPrompt:
+    def encoded(messages: Messages) -> Tokens:
+        return tokenizer.encode([transcript(messages)], limit)[0]
+
+    best = options[
+        bisect_left(options, True, 1, len(options) - 1, key=lambda m: not encoded(m).cut)
+    ]
+    return ChatPrompt(best, encoded(best), len(options[0]) - len(best))
+
+
+def seen_messages(prompt: ChatPrompt, tokenizer: StoredTokenizer) -> list[dict[str, str]]:
+    """Copies of the prompt's messages, without any text that was cut off."""
+    messages = [dict(message) for message in prompt.messages]
+    if prompt.tokens.cut:
+        (message,), line = messages, transcript(messages)
+        spans = tokenizer.backend.encode(line, add_special_tokens=False).offsets
+        lost = prompt.tokens.full_length - len(prompt.tokens.ids)
+        spans = spans[lost:] if tokenizer.cuts_left else spans[:-lost]
+        message["text"] = line[max(spans[0][0], len(line) - len(message["text"])) : spans[-1][1]]
+    return messages
