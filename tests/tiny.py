@@ -63,6 +63,21 @@ def nli(folder, kind="bert", **settings):
     return encoder(folder, kind, "AutoModelForSequenceClassification", **labels | settings)
 
 
+def deberta_nli(folder, **settings):
+    """Shaped like DeBERTa-v3, with so few position buckets that short texts reach the last."""
+    v3 = {
+        "relative_attention": True,
+        "position_buckets": 8,
+        "max_relative_positions": 20,
+        "pos_att_type": ["p2c", "c2p"],
+        "share_att_key": True,
+        "norm_rel_ebd": "layer_norm",
+        "position_biased_input": False,
+        "pooler_hidden_size": 16,
+    }
+    return nli(folder, "deberta-v2", **v3 | settings)
+
+
 def t5(folder, **settings):
     sizes = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2}
     ids = {"eos_token_id": 3, "decoder_start_token_id": 0}
