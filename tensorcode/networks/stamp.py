@@ -1,0 +1,22 @@
+"""Tell cheaply whether weights have changed, so that costly digests and caches can be kept."""
+
+from itertools import chain
+
+import torch
+import xxhash
+from torch import nn
+
+_SAMPLES = 64
+
+
+def weights_stamp(module: nn.Module) -> tuple[object, ...]:
+    """Equal while the weights stand still.
+
+    PyTorch counts in-place writes, but not those of fused optimisers, CUDA graphs or `.data`, so
+    a sample of each tensor's values is part of the stamp too.
+    """
+    tensors = [tensor.detach() for tensor in chain(module.parameters(), module.buffers())]
+    # An odd stride does not stay in the same few columns of a matrix.
+    sample = torch.cat([t.reshape(-1)[:: t.numel() // _SAMPLES | 1].float() for t in tensors])
+    writes = [(t.data_ptr(), t.dtype, 0 if t.is_inference() else t._version) for t in tensors]
+    return xxhash.xxh3_64_intdigest(sample.cpu().numpy().tobytes()), *writes
