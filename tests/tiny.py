@@ -101,3 +101,10 @@ def bart(folder):
     ids = {"bos_token_id": 2, "eos_token_id": 3, "decoder_start_token_id": 3}
     settings = sizes | ids | {"d_model": 16, "max_position_embeddings": 64, "init_std": 0.5}
     return save(folder, "AutoModelForSeq2SeqLM", "bart", seq2seq=True, **settings)
+
+
+def causal(folder, kind="llama"):
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"intermediate_size": 32, "max_position_embeddings": 256, "initializer_range": 0.5}
+    ids = {"bos_token_id": 2, "eos_token_id": 3}
+    return save(folder, "AutoModelForCausalLM", kind, seq2seq=True, **sizes | ids)
