@@ -1,5 +1,6 @@
 """A Hugging Face causal model in the place of the GPT."""
 
+import inspect
 from typing import Any
 
 import torch
@@ -22,6 +23,9 @@ class FoundationModel(CausalModel):
         self.vocab_size = self.network.get_input_embeddings().num_embeddings
         most = max_positions(self.network) or MAX_TOKENS
         self.max_seq = min(checks.integer(max_seq or most, "max_seq", 2), most)
+        # transformers renamed this argument within the versions that we support.
+        arguments = inspect.signature(self.network.base_model.forward).parameters
+        self._cache_name = "cache" if "cache" in arguments else "past_key_values"
 
     @classmethod
     def load(cls, foundation: Foundation, max_seq: int | None = None) -> "FoundationModel":
@@ -43,17 +47,15 @@ class FoundationModel(CausalModel):
         self.train()
 
     def states(self, ids: Tensor, cache: Any = None, pads: Tensor | None = None) -> Tensor:
-        padding = {}
+        options = {self._cache_name: cache}
         if pads is not None:
             past = 0 if cache is None else cache.get_seq_length()
             places = torch.arange(past + ids.shape[1], device=ids.device) - pads.unsqueeze(1)
-            padding = {
+            options |= {
                 "attention_mask": places >= 0,
                 "position_ids": places[:, past:].clamp(0, self.max_seq - 1),
             }
-        output = self.network.base_model(
-            ids, past_key_values=cache, use_cache=cache is not None, **padding
-        )
+        output = self.network.base_model(ids, use_cache=cache is not None, **options)
         states: Tensor = output.last_hidden_state
         return states
 
