@@ -45,7 +45,7 @@ def first_states(model: Any, packed: Batch, count: int) -> Tensor:
         _rows(part(states), tokens) for part in (attention.key_proj, attention.value_proj)
     )
     query = attention.query_proj(firsts).unsqueeze(1)
-    mixed = _attend(attention, query, key, value, mask, distances.projected(attention))
+    mixed = _attend(attention, [query, key, value], mask, distances.projected(attention))
     return _finish(last, mixed, firsts)
 
 
@@ -60,7 +60,7 @@ class _Distances(NamedTuple):
     """The relative positions that texts up to some width can use."""
 
     rows: Tensor  # [R, h], or [R, 2h] once projected to a query and a key
-    index: Tensor  # [L, L]: the row for a query and a key
+    row_of: Tensor  # [L, L]: the row for a query and a key
 
     @classmethod
     def within(cls, encoder: Any, width: int) -> "_Distances":
@@ -103,7 +103,7 @@ def _run(model: Any, layers: Any, packed: Batch, distances: _Distances, count: i
         )
         projected = distances.projected(attention)
         mixed = [
-            _attend(attention, *(_rows(part, tokens) for part in parts), mask, projected)
+            _attend(attention, [_rows(part, tokens) for part in parts], mask, projected)
             for tokens, mask in rectangles
         ]
         states = _finish(layer, torch.cat(mixed).index_select(0, order), states)
@@ -122,20 +122,17 @@ def _all_together(packed: Batch, count: int) -> tuple[list[Rectangle], Tensor]:
 
 
 def _rows(states: Tensor, tokens: Tensor) -> Tensor:
-    return states.index_select(0, tokens.flatten()).unflatten(0, tokens.shape)
+    return states.index_select(0, tokens.flatten()).view(*tokens.shape, -1)
 
 
-def _attend(
-    attention: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, distances: _Distances
-) -> Tensor:
+def _attend(attention: Any, parts: list[Tensor], mask: Tensor, distances: _Distances) -> Tensor:
     """Queries [B, Q, h] over keys and values [B, L, h], to [B × Q, h]."""
     heads = attention.num_attention_heads
     query, key, value = (
-        part.unflatten(2, (heads, -1)).permute(2, 0, 1, 3).contiguous()
-        for part in (query, key, value)
+        part.unflatten(2, (heads, -1)).permute(2, 0, 1, 3).contiguous() for part in parts
     )
     position_query, position_key = distances.rows.unflatten(1, (2, heads, -1)).permute(1, 2, 3, 0)
-    index = distances.index[: query.shape[2], : key.shape[2]]
+    index = distances.row_of[: query.shape[2], : key.shape[2]]
     scores = (
         query @ key.mT
         + _against_positions(query, position_key, index)
@@ -149,7 +146,7 @@ def _attend(
 
 def _against_positions(content: Tensor, table: Tensor, index: Tensor) -> Tensor:
     """[heads, B, N, e] times the columns of [heads, e, R] that `index` [N, M] names."""
-    products = (content.flatten(1, 2) @ table).unflatten(1, content.shape[1:3])
+    products = (content.flatten(1, 2) @ table).view(*content.shape[:3], -1)
     return products.gather(3, index.expand(*content.shape[:2], -1, -1))
 
 

@@ -1,6 +1,6 @@
 """The Investigator: ranks hypotheses against sourced evidence, and may verify and retrieve."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import torch
@@ -153,7 +153,7 @@ class Investigator(Ranker):
         """`loss`, or the loss that `{mode, inputs}` names."""
         if not isinstance(inputs, Mapping) or set(inputs) != {"mode", "inputs"}:
             return self.loss(inputs, targets)
-        losses = {
+        losses: dict[str, Callable[[Any, Any], Tensor]] = {
             "rank": self.loss,
             "verification": self.verification_loss,
             "retrieval": self.retrieval_loss,
