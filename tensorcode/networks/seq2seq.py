@@ -18,6 +18,7 @@ from tensorcode.errors import InputError
 from tensorcode.networks import t5
 from tensorcode.networks.batches import EXACT, Batch, Padding, Ragged
 from tensorcode.networks.foundation import _quiet_transformers, build_model
+from tensorcode.networks.products import quicken_products
 from tensorcode.networks.token_loss import IGNORED, token_losses
 
 AUTO_CLASS = "AutoModelForSeq2SeqLM"
@@ -41,6 +42,7 @@ def build(stored_config: object, *, untied_head: bool) -> Any:
     for module in model.modules():
         if type(getattr(module, "act", None)).__name__ == "NewGELUActivation":
             module.act = nn.GELU("tanh")  # the same function as one kernel, not eight
+    quicken_products(model)
     return model
 
 
