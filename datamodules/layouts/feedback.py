@@ -8,14 +8,15 @@ from typing import Any
 
 from tensorcode import checks
 from tensorcode.checks import Json
-from tensorcode.datamodules.layouts import ranking
-from tensorcode.datamodules.layouts.hotpotqa import is_hotpotqa, parse_question
-from tensorcode.datamodules.layouts.openbookqa import is_openbookqa, openbookqa_fields
-from tensorcode.datamodules.reading import Columns, Row, Source, is_blank
-from tensorcode.datamodules.record import Record
 from tensorcode.errors import InputError
 from tensorcode.files import blaming
 from tensorcode.tools.ranking_inputs import HYPOTHESES, checked_case, feedback_target
+
+from ..reading import Columns, Row, Source, is_blank
+from ..record import Record
+from . import ranking
+from .hotpotqa import is_hotpotqa, parse_question
+from .openbookqa import is_openbookqa, openbookqa_fields
 
 COLUMNS = {
     "question": (
@@ -86,7 +87,7 @@ def _records_or_table(
     if not labelled and not names and len(first.fields) == 1:
         names = {"question": next(iter(first.fields))}
         wanted = feedback_columns(names)
-    ranking.require_mapped(first, wanted, *(() if labelled else ranking.FEEDBACK_COLUMNS))
+    ranking.require_mapped(source, wanted, labelled)
     for row in source.rows(wanted):
         if "hypotheses" in row.fields:
             if labelled and "hypotheses" not in names:

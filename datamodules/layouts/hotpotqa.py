@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tensorcode import checks
-from tensorcode.datamodules.reading import Row, read_value
 from tensorcode.errors import InputError
 from tensorcode.files import blaming
+
+from ..reading import Row, read_value
 
 
 class Paragraph(NamedTuple):

@@ -2,8 +2,9 @@
 
 from tensorcode import checks
 from tensorcode.checks import Json
-from tensorcode.datamodules.reading import Row
 from tensorcode.errors import InputError
+
+from ..reading import Row
 
 
 def is_openbookqa(row: Row) -> bool:

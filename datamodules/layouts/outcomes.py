@@ -4,14 +4,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tensorcode import checks
-from tensorcode.datamodules.layouts import ranking
-from tensorcode.datamodules.layouts.grouping import grouped
-from tensorcode.datamodules.layouts.upworthy import is_upworthy, upworthy_records
-from tensorcode.datamodules.reading import Columns, Row, Source, decimal_mark, is_blank, read_number
-from tensorcode.datamodules.record import Record
 from tensorcode.errors import InputError
 from tensorcode.files import blaming
 from tensorcode.tools.ranking_inputs import PLANS, checked_case, outcome_target
+
+from ..reading import Columns, Row, Source, decimal_mark, is_blank, read_number
+from ..record import Record
+from . import ranking
+from .grouping import grouped
+from .upworthy import is_upworthy, upworthy_records
 
 TABLE_COLUMNS = {
     "goal": ("task", "objective", "question", "query", "prompt"),
@@ -62,7 +63,7 @@ def _records(source: Source, columns: Mapping[str, str], labelled: bool) -> Iter
                 record = ranking.own_record(row, PLANS, outcome_target, labelled)
             yield record
     else:
-        ranking.require_mapped(first, wanted, *(() if labelled else ranking.FEEDBACK_COLUMNS))
+        ranking.require_mapped(source, wanted, labelled)
         if labelled and "outcome" not in wanted.matched(first.fields) and not first.typed:
             raise InputError(f"{first.place}: {wanted.missing('outcome', first.fields)}")
         yield from _table_records(source, wanted)
@@ -77,7 +78,7 @@ def _outcome(cell: Any, mark: str | None) -> float | None:
 def _observation(row: Row, mark: str | None) -> tuple[Any, Any]:
     """What the rows of one record share, and what is this row's own."""
     fields = row.fields
-    inputs = {"goal": checks.text(fields["goal"], "goal")}
+    inputs = {"goal": checks.text(fields["goal"], "goal").strip()}
     evidence = ranking.table_evidence(fields.get("evidence"))
     record = ranking.row_record(row, inputs | {"evidence": evidence}, None)
     plan, outcome = checks.text(fields["plan"], "plan"), _outcome(fields.get("outcome"), mark)

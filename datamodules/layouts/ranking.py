@@ -6,11 +6,12 @@ from typing import Any
 
 from tensorcode import checks
 from tensorcode.checks import Json
-from tensorcode.datamodules.reading import Columns, Row, Source, is_blank, read_number, read_value
-from tensorcode.datamodules.record import RECORD_KEYS, Record, record_from
 from tensorcode.errors import InputError
 from tensorcode.files import blaming
 from tensorcode.tools.ranking_inputs import RankingKeys, checked_case, checked_evidence
+
+from ..reading import Columns, Row, Source, is_blank, read_number, read_value
+from ..record import RECORD_KEYS, Record, record_from
 
 log = logging.getLogger(__name__)
 
@@ -25,16 +26,18 @@ OPTIONAL_COLUMNS = {
     "id": (),
 }
 #: The fields that a file for prediction need not have, whatever `data.columns` says.
-FEEDBACK_COLUMNS = ("target", "outcome", "source", "group", "weight")
+_FEEDBACK = ("target", "outcome", "source", "group", "weight")
 
 
-def require_mapped(first: Row, columns: Columns, *but: str) -> None:
-    """Refuse a `data.columns` entry that names no column of a table."""
-    if not first.typed:
-        with blaming(first.place):
-            for field in columns.absent(first.fields):
-                if field not in but:
-                    raise InputError(columns.missing(field, first.fields))
+def require_mapped(source: Source, wanted: Columns, labelled: bool) -> None:
+    """Refuse a `data.columns` entry that names a column of no row."""
+    absent = None
+    for row in source.rows(wanted):
+        here = set(wanted.absent(row.names or row.fields))
+        absent = (here if absent is None else absent & here) - set(() if labelled else _FEEDBACK)
+        if not absent or not row.typed:  # Only JSON rows differ in their columns.
+            break
+    wanted.require(row, *sorted(absent or ()))
 
 
 def table_evidence(cell: Any) -> list[Json]:

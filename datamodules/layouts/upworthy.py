@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from tensorcode import checks
-from tensorcode.datamodules.layouts.grouping import grouped
-from tensorcode.datamodules.reading import Columns, Row, Source, is_blank, read_number
-from tensorcode.datamodules.record import Record, record_from
 from tensorcode.files import blaming
 from tensorcode.tools.ranking_inputs import PLANS, checked_case
+
+from ..reading import Columns, Row, Source, is_blank, read_number
+from ..record import Record, record_from
+from .grouping import grouped
 
 GOAL = "Choose the headline that most readers will click."
 # Nothing else is read: `significance`, `winner` and `first_place` give the outcome away.

@@ -17,6 +17,7 @@ def _spelling(mark: str, other: str) -> re.Pattern[str]:
 
 
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+_PLAIN = re.compile(r"-?[0-9]{1,99}(\.[0-9]+)?")
 _LONGEST_NUMBER = 400
 
 
@@ -38,11 +39,13 @@ def _readings(cell: str) -> dict[str, float]:
 
 
 def decimal_mark(cells: Iterable[object]) -> str | None:
-    """The decimal mark of a column: that of its first cell that can be read in only one way."""
+    """The decimal mark of a column, if the cells that can be read in only one way agree."""
+    marks: set[str] = set()
     for cell in cells:
-        if isinstance(cell, str) and not cell.isdecimal() and len(found := _readings(cell)) == 1:
-            return next(iter(found))
-    return None
+        is_news = isinstance(cell, str) and any(m in cell and m not in marks for m in ".,")
+        if is_news and len(found := _readings(str(cell))) == 1:
+            marks.update(found)
+    return marks.pop() if len(marks) == 1 else None
 
 
 def read_number(value: object, field: str, mark: str | None = None) -> float:
@@ -52,6 +55,8 @@ def read_number(value: object, field: str, mark: str | None = None) -> float:
     """
     if not isinstance(value, str):
         return checks.number(value, field)
+    if mark != "," and _PLAIN.fullmatch(value):
+        return float(value)
     readings = _readings(value)
     if not readings:
         raise checks.refusal(field, "a number", value)

@@ -17,6 +17,8 @@ class Row(NamedTuple):
     place: str
     typed: bool
     """False where every cell is text as written: CSV, TSV and spreadsheets."""
+    names: tuple[str, ...] = ()
+    """The columns as the file names them, where `fields` has renamed some."""
 
 
 def _key(name: str) -> str:
@@ -62,7 +64,7 @@ class Columns:
 
     def count(self, names: Iterable[str]) -> int:
         """How many fields a possible header names."""
-        return len({self._field(name) for name in names} - {None})
+        return len({self._field(name) for name in set(names) if len(name) < 200} - {None})
 
     def matched(self, names: Collection[str]) -> dict[str, str]:
         """{our field: their column}."""
@@ -100,7 +102,7 @@ class Columns:
         """Refuse a row that lacks one of `fields`, with the override that supplies it."""
         for field in fields:
             if field not in row.fields:
-                raise InputError(f"{row.place}: {self.missing(field, row.fields)}")
+                raise InputError(f"{row.place}: {self.missing(field, row.names or row.fields)}")
 
     def missing(self, field: str, names: Iterable[str]) -> str:
         shorten = reprlib.Repr()

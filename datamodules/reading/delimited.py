@@ -8,11 +8,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tensorcode.datamodules.reading.columns import TEXT, Columns, Row
-from tensorcode.datamodules.reading.streams import lines, too_large
-from tensorcode.datamodules.reading.tables import SAMPLE_ROWS, Cells, header_index, named_rows
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_RECORD_BYTES
+
+from .columns import TEXT, Columns, Row
+from .streams import lines, too_large
+from .tables import SAMPLE_ROWS, Cells, header_index, named_rows
 
 # Stands in as the separator of a file with one column, whose commas are text.
 _NO_SEPARATOR = "\x1f"

@@ -1,16 +1,20 @@
 """Which reader a file needs, and which files of a folder hold a split."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tensorcode.datamodules.reading.columns import Columns, Row
-from tensorcode.datamodules.reading.delimited import delimited_rows, text_rows
-from tensorcode.datamodules.reading.json_files import json_rows
-from tensorcode.datamodules.reading.parquet import parquet_rows
-from tensorcode.datamodules.reading.spreadsheets import spreadsheet_rows
-from tensorcode.datamodules.reading.streams import is_gzipped
 from tensorcode.errors import InputError
+
+from .columns import Columns, Row
+from .delimited import delimited_rows, text_rows
+from .json_files import json_rows
+from .parquet import parquet_rows
+from .spreadsheets import spreadsheet_rows
+from .streams import is_gzipped
+
+log = logging.getLogger(__name__)
 
 READERS: dict[str, Callable[[Path, Columns], Iterator[Row]]] = {
     ".jsonl": json_rows,
@@ -55,10 +59,10 @@ def data_files(folder: Path) -> list[Path]:
     return [path for path in files if suffix(path) != ".txt"] or files
 
 
-def by_split(folder: Path) -> dict[str | None, list[Path]]:
-    """A folder's data files under the split that their paths name, if any."""
+def by_split(folder: Path, files: list[Path]) -> dict[str | None, list[Path]]:
+    """Files of a folder under the split that their paths name, if any."""
     splits: dict[str | None, list[Path]] = {}
-    for path in data_files(folder):
+    for path in files:
         words = set(re.split(r"[^a-z]+", str(path.relative_to(folder)).lower()))
         named = (split for split, names in SPLIT_NAMES.items() if words.intersection(names))
         splits.setdefault(next(named, None), []).append(path)
@@ -67,14 +71,16 @@ def by_split(folder: Path) -> dict[str | None, list[Path]]:
 
 def folder_files(folder: Path, split: str) -> list[Path]:
     """The files for one split, so that `train.csv` is never read together with `test.csv`."""
-    splits = by_split(folder)
-    if not splits:
+    files = data_files(folder)
+    if not files:
         raise InputError(f"{folder} holds no data files ({', '.join(READERS)})")
-    if len(splits) == 1:
-        return next(iter(splits.values()))
+    splits = by_split(folder, files)
     named = sorted(filter(None, splits))
-    if len(named) == 1:
-        return sorted(splits[None] + splits.get(split, []))
-    if split not in splits:
+    if len(splits) == 1 or named == [split]:
+        return files
+    # Beside two named splits, a file without such a name is a list of labels or the like.
+    chosen = splits.get(split if len(named) > 1 else None)
+    if not chosen:
         raise InputError(f"{folder} holds files for {named} but none for {split}. Name the file")
-    return splits[split]
+    log.info("%s: reading %d of %d files as the %s split", folder, len(chosen), len(files), split)
+    return chosen

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from tensorcode import checks
-from tensorcode.datamodules.reading.columns import TEXT, Columns, Row
-from tensorcode.datamodules.reading.streams import open_text, too_large
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_JSON_FILE_BYTES, MAX_NESTING, MAX_RECORD_BYTES
+
+from .columns import TEXT, Columns, Row
+from .streams import open_text, too_large
 
 _CHUNK = 2**18
 # A value that the end of a chunk cuts short, other than in a string, fails this close to that end.
@@ -73,19 +74,21 @@ class _Cursor:
             try:
                 return _decode(self._text, self._at)
             except json.JSONDecodeError as error:
-                breaks = self._text.count("\n", self._at, error.pos)
-                where = f" on line {self._line + breaks}" if breaks else f", column {error.colno}"
                 near_end = len(self._text) - error.pos < _LONGEST_TOKEN
                 cut_short = near_end or error.msg.startswith("Unterminated")
                 if cut_short and len(self._text) - self._at > limit:
                     raise too_large(self.place, limit) from None
                 if not (cut_short and self._extend()):
-                    problem = error.msg.removesuffix(" at").removesuffix(" starting")
-                    raise InputError(f"{self.place}: not valid JSON ({problem}{where})") from None
+                    raise self._invalid(error) from None
             except RecursionError:
                 raise self._nested() from None
             except ValueError:
                 raise InputError(f"{self.place}: a number has too many digits") from None
+
+    def _invalid(self, error: json.JSONDecodeError) -> InputError:
+        problem = error.msg.removesuffix(" at").removesuffix(" starting")
+        near = error.doc[max(error.pos - 30, 0) : error.pos + 15]
+        return InputError(f"{self.place}: not valid JSON ({problem} near {near!r})")
 
     def _nested(self) -> InputError:
         return InputError(f"{self.place}: the record is nested more than {MAX_NESTING} levels deep")

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tensorcode.datamodules.reading.columns import Columns, Row
-from tensorcode.datamodules.reading.streams import check_expansion, open_seekable
 from tensorcode.errors import InputError
+
+from .columns import Columns, Row
+from .streams import check_expansion, open_seekable
 
 _BATCH_ROWS = 256
 

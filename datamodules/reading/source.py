@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from tensorcode.datamodules.reading.columns import Columns, Row
-from tensorcode.datamodules.reading.formats import READERS, file_rows, folder_files, suffix
-from tensorcode.datamodules.reading.hub_datasets import HUB_NAME, hub_files
-from tensorcode.datamodules.reading.streams import open_bytes
 from tensorcode.errors import InputError, NotFoundError
 from tensorcode.files import PathLike, blaming, file_sha256, fingerprint
+
+from .columns import Columns, Row
+from .formats import READERS, file_rows, folder_files, suffix
+from .hub_datasets import HUB_NAME, hub_files
+from .streams import open_bytes
 
 
 class Source:
@@ -82,5 +83,5 @@ def _renamed(rows: Iterable[Row], wanted: Columns) -> Iterator[Row]:
             known[names] = None if tuple(renamed) == names else renamed
         if new_names := known[names]:
             pairs = zip(new_names, row.fields.values(), strict=True)
-            row = Row({name: value for name, value in pairs if name}, row.place, row.typed)
+            row = Row({name: value for name, value in pairs if name}, row.place, row.typed, names)
         yield row

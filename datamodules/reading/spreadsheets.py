@@ -8,10 +8,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tensorcode.datamodules.reading.columns import Columns, Row
-from tensorcode.datamodules.reading.streams import check_expansion, open_seekable
-from tensorcode.datamodules.reading.tables import SAMPLE_ROWS, Cells, header_index, named_rows
 from tensorcode.errors import InputError
+
+from .columns import Columns, Row
+from .streams import check_expansion, open_seekable
+from .tables import SAMPLE_ROWS, Cells, header_index, named_rows
 
 
 def _shown(cell: Any) -> str:

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
-from tensorcode.datamodules.reading.columns import Columns, Row
 from tensorcode.errors import InputError
+
+from .columns import Columns, Row
 
 # How many rows are searched for the header.
 SAMPLE_ROWS = 50

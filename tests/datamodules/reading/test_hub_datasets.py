@@ -1,0 +1,150 @@
+import hashlib
+import io
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+from huggingface_hub import constants
+
+from tensorcode.datamodules.reading import Source
+from tensorcode.errors import InputError, NotFoundError
+
+COMMIT = "c0" * 20
+CARD = """---
+configs:
+- config_name: en
+  data_files:
+  - {split: train, path: en/train-*}
+  - {split: validation, path: en/held-out.csv}
+- config_name: fr
+  data_dir: fr
+---
+"""
+
+
+def class_labels():
+    features = {"label": {"_type": "ClassLabel", "names": ["refund", "007"]}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table({"label": [1, 0, -1]}, metadata=metadata), file)
+    return file.getvalue()
+
+
+REPOSITORIES = {
+    "acme/tickets": {
+        "README.md": CARD.encode(),
+        "en/train-00000.parquet": class_labels(),
+        "en/held-out.csv": b"label\nNA\n",
+        "fr/test.csv": b"label\ncarte\n",
+    },
+    "acme/plain": {"rows.jsonl": b'{"label": "1"}'},
+    "acme/script": {"README.md": b"", "script.py": b"raise SystemExit"},
+}
+
+
+class Hub(BaseHTTPRequestHandler):
+    """Answers what `snapshot_download` asks about datasets."""
+
+    def do_GET(self):
+        parts = unquote(urlsplit(self.path).path).removeprefix("/api").split("/", 6)
+        self.server.requests.append(self.path)
+        files = REPOSITORIES.get("/".join(parts[2:4]))
+        if files is None:
+            self.reply(404, b"{}", {"X-Error-Code": "RepoNotFound"})
+        elif parts[4] == "revision":
+            siblings = [{"rfilename": name} for name in files]
+            self.reply(200, json.dumps({"id": "", "sha": COMMIT, "siblings": siblings}).encode())
+        elif parts[4] == "tree":
+            tree = [
+                {"type": "file", "path": name, "size": len(data), "oid": digest(data)}
+                for name, data in files.items()
+            ]
+            self.reply(200, json.dumps(tree).encode())
+        else:
+            data = files[parts[6]]
+            self.reply(200, data, {"ETag": f'"{digest(data)}"', "X-Repo-Commit": COMMIT})
+
+    do_HEAD = do_GET
+
+    def reply(self, status, body, headers=None):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def digest(data):
+    return hashlib.sha1(data).hexdigest()
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.requests = []
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "ENDPOINT", endpoint)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        yield server
+        server.shutdown()
+
+
+def labels(name, split="train"):
+    return [row.fields.get("label") for row in Source(name, split).rows()]
+
+
+@pytest.mark.parametrize(
+    ("name", "role", "expected"),
+    [
+        ("acme/tickets/en", "train", ["007", "refund", None]),
+        ("acme/tickets/en", "val", ["NA"]),
+        ("acme/tickets/en:validation", "test", ["NA"]),
+        ("acme/tickets/fr", "test", ["carte"]),
+        ("acme/plain", "train", ["1"]),
+    ],
+)
+def test_a_role_reads_its_own_split(hub, name, role, expected):
+    assert labels(name, role) == expected
+
+
+def test_only_the_split_is_fetched_at_the_revision_given(hub):
+    labels("acme/tickets/en@v1", "val")
+    assert any("/revision/v1" in path for path in hub.requests)
+    fetched = {path.rsplit("/", 1)[1] for path in hub.requests if "/resolve/" in path}
+    assert fetched == {"README.md", "held-out.csv"}
+
+
+def test_a_fetched_dataset_is_read_again_offline(hub, monkeypatch):
+    expected = Source("acme/plain").sha256()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert Source("acme/plain").sha256() == expected
+    with pytest.raises(NotFoundError, match="Check the name and your network"):
+        labels("acme/tickets/en")
+
+
+@pytest.mark.parametrize(
+    ("name", "error", "message"),
+    [
+        ("acme/tickets", InputError, r"configs \['en', 'fr'\]"),
+        ("acme/tickets/en", InputError, r"no test split; it has \['train', 'validation'\]"),
+        ("acme/plain", InputError, "no test split"),
+        ("acme/script", InputError, "loading scripts are never run"),
+        ("acme/missing", NotFoundError, "cannot be fetched"),
+    ],
+)
+def test_what_cannot_be_read_says_what_to_type(hub, name, error, message):
+    with pytest.raises(error, match=message):
+        labels(name, "test")
