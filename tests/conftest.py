@@ -48,3 +48,17 @@ def tiny_t5(tmp_path_factory):
     from tests import tiny
 
     return tiny.t5(tmp_path_factory.mktemp("tiny-t5"))
+
+
+@pytest.fixture(scope="session")
+def tiny_clip(tmp_path_factory):
+    from tests import tiny_vision
+
+    return tiny_vision.clip(tmp_path_factory.mktemp("tiny-clip"))
+
+
+@pytest.fixture(scope="session")
+def tiny_idefics3(tmp_path_factory):
+    from tests import tiny_vision
+
+    return tiny_vision.idefics3(tmp_path_factory.mktemp("tiny-idefics3"))

@@ -1,0 +1,83 @@
+"""Image files as pixels: one decoding for training, `predict` and `Scene.read_image`."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from tensorcode.errors import InputError, NotFoundError, TensorCodeError
+from tensorcode.limits import MAX_IMAGE_PIXELS
+
+# A closed list, since some of Pillow's other readers start outside programs.
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
+#: A file, or the content of one.
+ImageFile = Path | bytes
+
+
+@contextmanager
+def _opened(file: ImageFile) -> Iterator[Image.Image]:
+    """An image whose size has been checked. Failures while it is decoded name it too."""
+    name = file if isinstance(file, Path) else "the image"
+    too_large = f"{name} is over the limit of {MAX_IMAGE_PIXELS:,} pixels. Scale it down"
+    try:
+        if isinstance(file, Path) and not file.is_file():
+            raise NotFoundError(f"{file}: no such image file")
+        stream = file if isinstance(file, Path) else io.BytesIO(file)
+        with warnings.catch_warnings(action="ignore"), Image.open(stream, formats=FORMATS) as image:
+            if image.width * image.height > MAX_IMAGE_PIXELS:
+                raise InputError(too_large)
+            yield image
+    except (TensorCodeError, MemoryError):
+        raise
+    except Image.DecompressionBombError:
+        raise InputError(too_large) from None
+    except Image.UnidentifiedImageError:
+        raise InputError(f"{name} is damaged, or is none of {', '.join(FORMATS)}") from None
+    except Exception as error:  # Pillow's decoders report damage in many ways
+        raise InputError(f"{name} cannot be read as an image: {error}") from None
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Turn upright, lay over white, convert to grey or RGB, and resize bicubically."""
+
+    channels: int
+    #: The height and width of every result. With None, an image keeps its shape.
+    size: tuple[int, int] | None
+    #: Without a `size`, images are scaled only as far as these bounds on a side demand.
+    smallest: int = 1
+    largest: int = MAX_IMAGE_PIXELS
+
+    def decode(self, file: ImageFile) -> NDArray[np.uint8]:
+        """Bytes [C, H, W]."""
+        with _opened(file) as image:
+            detail = 2 * max(self.size or [self.largest])
+            image.draft(None, (detail, detail))  # JPEG need not decode what resizing would lose
+            plain = _opaque(ImageOps.exif_transpose(image))
+            plain = plain.convert("L" if self.channels == 1 else "RGB")
+            height, width = self.size or self._within_bounds(plain.height, plain.width)
+            pixels = np.array(plain.resize((width, height), Image.Resampling.BICUBIC))
+        return np.ascontiguousarray(pixels.reshape(height, width, -1).transpose(2, 0, 1))
+
+    def _within_bounds(self, *sides: int) -> tuple[int, int]:
+        scale = min(1.0, self.largest / max(sides))
+        height, width = (max(round(side * scale), self.smallest) for side in sides)
+        return height, width
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I;16"):
+        # `convert` would clip 16-bit values at 255.
+        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode in ("I", "F"):
+        raise ValueError("its 32-bit values have no fixed range; save it with 8 or 16 bits")
+    if not image.has_transparency_data:
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

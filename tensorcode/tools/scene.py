@@ -1,0 +1,227 @@
+"""The Scene: ranks descriptions of an image, or describes it in words."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.files import PathLike, blaming, read_json
+from tensorcode.images import Preprocessing
+from tensorcode.limits import MAX_IMAGE_SIDE
+from tensorcode.networks.foundation import Foundation, _quiet_transformers, config_json
+from tensorcode.networks.scene_ranker import unit_pixels
+from tensorcode.networks.workspace import checked_ablation
+from tensorcode.tools import scene_language, scene_ranking
+from tensorcode.tools.base import PretrainedModule, refuse_context
+from tensorcode.tools.ranking_inputs import checked_candidates
+from tensorcode.tools.scene_inputs import View, checked_view, pixel_bounds
+from tensorcode.tools.scene_language import LanguageMode
+from tensorcode.tools.scene_processor import digests, processor_files
+from tensorcode.tools.scene_ranking import RankingMode
+
+Inputs = Mapping[str, Any]
+
+
+class Scene(PretrainedModule):
+    """Its configuration chooses the mode: learned patches, CLIP perception, or language."""
+
+    config_fields = frozenset({*scene_ranking.FIELDS, *scene_language.FIELDS})
+
+    def __init__(self, config: Inputs, assets: Mapping[str, bytes] | None = None) -> None:
+        """`assets` are CLIP's tokenizer or the language processor, by their artifact names."""
+        super().__init__(config)
+        self.mode: RankingMode | LanguageMode
+        if self.config.get("mode") == "language":
+            self.mode = LanguageMode(self.config, assets or {})
+            self.language = self.mode.network
+        else:
+            self.mode = RankingMode(self.config, assets or {})
+            self.rank = self.mode.network
+
+    @classmethod
+    def from_stored(cls, config: Json, assets: Mapping[str, bytes]) -> Self:
+        return cls(config, assets)
+
+    def assets(self) -> dict[str, bytes]:
+        return dict(self.mode.assets)
+
+    def after_load(self) -> None:
+        _ = self.default_inputs, self.preprocessing
+
+    @classmethod
+    def from_foundation(
+        cls,
+        repo_id: PathLike = "openai/clip-vit-base-patch32",
+        *,
+        revision: str | None = None,
+        local_files_only: bool = False,
+        **options: Any,
+    ) -> Self:
+        """Copy CLIP, which stays frozen; the workspace and the head start random."""
+        source = Foundation.find(repo_id, revision=revision, local_files_only=local_files_only)
+        clip = _model(source, "clip", "AutoModel")
+        tokenizer = source.tokenizer_fields()["tokenizer_json"].encode()
+        side = clip.config.vision_config.image_size
+        config = {
+            "foundation_config": config_json(clip),
+            "foundation_source": _provenance(source),
+            "tokenizer_sha256": hashlib.sha256(tokenizer).hexdigest(),
+            "preprocessing": scene_ranking.CLIP_PREPROCESSING,
+            "max_image_size": max(side, scene_ranking.DEFAULTS["max_image_size"]),
+            **_clip_normalisation(source),
+        }
+        tool = cls(config | options, {scene_ranking.TOKENIZER: tokenizer})
+        tool.get_submodule("rank.foundation").load_state_dict(clip.state_dict())
+        return tool
+
+    @classmethod
+    def from_language_foundation(
+        cls,
+        repo_id: PathLike = "HuggingFaceTB/SmolVLM-500M-Instruct",
+        *,
+        revision: str | None = None,
+        local_files_only: bool = False,
+        tiles_per_side: int | None = None,
+        **options: Any,
+    ) -> Self:
+        """Copy an Idefics3 model. The gate starts at zero, so it answers as the foundation does.
+
+        `tiles_per_side` replaces the processor's own number; 1 shows an image as a single tile.
+        """
+        source = Foundation.find(repo_id, revision=revision, local_files_only=local_files_only)
+        model = _model(source, "idefics3", scene_language.AUTO_CLASS)
+        files = processor_files(source.folder, tiles_per_side)
+        config = {
+            "mode": "language",
+            "language_config": config_json(model),
+            "generation_config": json.loads(model.generation_config.to_json_string()),
+            "processor_hashes": digests(files),
+            "foundation_source": _provenance(source),
+        }
+        assets = {scene_language.PROCESSOR + name: content for name, content in files.items()}
+        tool = cls(config | options, assets)
+        tool.language.model.load_state_dict(model.state_dict())
+        return tool
+
+    @property
+    def default_inputs(self) -> Json:
+        """The question and labels that all training records shared. Inputs may leave them out."""
+        defaults: Json = {}
+        if "question" in self.extras:
+            defaults["question"] = checks.text(self.extras["question"], "extras.question")
+        if "labels" in self.extras:
+            defaults["candidates"] = checked_candidates(self.extras["labels"], "extras.labels")
+        return defaults
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        """How image files become this tool's pixels; a training run records the size."""
+        channels, smallest, largest = pixel_bounds(self.config)
+        if "image_size" not in self.extras:
+            return Preprocessing(channels, None, smallest, largest)
+        height, width = (
+            checks.integer(side, "image_size", smallest, min(largest, MAX_IMAGE_SIDE))
+            for side in checks.items(self.extras["image_size"], "image_size", 2, 2)
+        )
+        return Preprocessing(channels, (height, width))
+
+    def read_image(self, file: PathLike | bytes) -> Tensor:
+        """The `pixels` of an image file, or of its content, prepared as they were in training."""
+        checks.choice(self.preprocessing.channels, "in_channels, to read image files,", (1, 3))
+        decoded = self.preprocessing.decode(file if isinstance(file, bytes) else Path(file))
+        return unit_pixels(torch.from_numpy(decoded), torch.float32)
+
+    def forward(
+        self, inputs: Inputs, *, context: object = None, workspace_ablation: str | None = None
+    ) -> Json:
+        """Rank the candidates or, in language mode, interpret the image. Returns the receipt."""
+        refuse_context(context)
+        return self.mode.receipts([self._view(inputs)], checked_ablation(workspace_ablation))[0]
+
+    def predict(self, inputs: Inputs, **options: Any) -> Json:
+        receipt: Json = self(inputs, **options)
+        return receipt
+
+    def predict_batch(
+        self,
+        inputs: Iterable[Inputs],
+        *,
+        workspace_ablation: str | None = None,
+        max_new_tokens: int | None = None,
+    ) -> list[Json]:
+        """The receipt of each input, in order, as single calls would give it."""
+        if isinstance(inputs, Mapping | str):
+            raise checks.refusal("inputs", "a list of inputs", inputs)
+        views, defaults = [], self.default_inputs
+        for index, one in enumerate(inputs):
+            with blaming(f"inputs[{index}]"):
+                views.append(checked_view(one, self.config, defaults))
+        ablation = checked_ablation(workspace_ablation)
+        if max_new_tokens is None:
+            return self.mode.receipts(views, ablation)
+        return self._language_mode().receipts(views, ablation, max_new_tokens)
+
+    def interpret(
+        self,
+        inputs: Inputs,
+        *,
+        max_new_tokens: int | None = None,
+        workspace_ablation: str | None = None,
+    ) -> Json:
+        """Answer the question about the image. Nothing verifies the answer."""
+        mode, ablation = self._language_mode(), checked_ablation(workspace_ablation)
+        return mode.receipts([self._view(inputs)], ablation, max_new_tokens)[0]
+
+    def loss(self, inputs: Inputs, targets: object) -> Tensor:
+        """For a candidate's id or index or, in language mode, for the wanted text."""
+        return self.mode.loss(self._view(inputs), targets)
+
+    def _view(self, inputs: Inputs) -> View:
+        return checked_view(inputs, self.config, self.default_inputs)
+
+    def _language_mode(self) -> LanguageMode:
+        if not isinstance(self.mode, LanguageMode):
+            raise InputError(
+                "this Scene ranks supplied candidates and writes no text; "
+                "Scene.from_language_foundation makes one that interprets"
+            )
+        return self.mode
+
+
+def model_type(source: Foundation) -> str:
+    """`clip` or `idefics3`: the two kinds of foundation that a Scene can own."""
+    kind = checks.fields(read_json(source.folder / "config.json"), "config.json").get("model_type")
+    if kind not in ("clip", "idefics3"):
+        raise InputError(
+            f"{source.repository} is a {kind} model. A Scene needs CLIP, to rank descriptions, "
+            "or Idefics3 (such as SmolVLM), to write them"
+        )
+    return str(kind)
+
+
+def _model(source: Foundation, kind: str, auto_class: str) -> Any:
+    if model_type(source) != kind:
+        other = "from_language_foundation" if kind == "clip" else "from_foundation"
+        raise InputError(f"{source.repository} is no {kind} model; use Scene.{other}")
+    return source.load_model(auto_class)
+
+
+def _provenance(source: Foundation) -> Json:
+    return {"repo_id": source.repository, "revision": source.revision}
+
+
+def _clip_normalisation(source: Foundation) -> Json:
+    from transformers import ImageProcessingMixin
+    from transformers.utils.constants import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
+
+    with _quiet_transformers(f"{source.repository} has no image processor settings"):
+        settings, _ = ImageProcessingMixin.get_image_processor_dict(source.folder)
+    usual = {"image_mean": OPENAI_CLIP_MEAN, "image_std": OPENAI_CLIP_STD}
+    return {name: settings.get(name, value) for name, value in usual.items()}
