@@ -6,9 +6,7 @@ from typing import Any
 
 from tensorcode import checks
 from tensorcode.checks import Json
-
-#: The keys that any record may have besides the tool's own inputs.
-RECORD_KEYS = ("target", "source", "group", "weight", "id")
+from tensorcode.tools.ranking_inputs import RECORD_KEYS as RECORD_KEYS
 
 
 @dataclass(slots=True)

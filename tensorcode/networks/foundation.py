@@ -23,7 +23,7 @@ _CODE_SELECTORS = ("auto_map", "attn_implementation", "experts_implementation", 
 
 
 @contextmanager
-def _quiet_transformers(summary: str) -> Iterator[Any]:
+def quiet_transformers(summary: str) -> Iterator[Any]:
     import transformers
 
     log = transformers.utils.logging
@@ -55,7 +55,7 @@ def build_model(auto_class: str, stored_config: object, field: str = "foundation
     """A float32 model with fresh weights, in training mode. `auto_class` is like "AutoModel"."""
     settings = _without_code(checks.fields(checks.plain(stored_config), field, ["model_type"]))
     checks.integer(settings.get("num_labels", 1), f"{field}.num_labels", maximum=100_000)
-    with _quiet_transformers(f"{field} does not describe a model for {auto_class}") as library:
+    with quiet_transformers(f"{field} does not describe a model for {auto_class}") as library:
         kind = settings.pop("model_type")
         if kind not in library.CONFIG_MAPPING:
             raise InputError(f"{field}.model_type {kind!r:.60} is unknown to transformers")
@@ -111,9 +111,16 @@ class Foundation:
     def provenance(self) -> Json:
         return {"repository": self.repository, "revision": self.revision}
 
+    @property
+    def width(self) -> int:
+        """The hidden size."""
+        with quiet_transformers(f"{self.repository} is not a text model") as library:
+            config = library.AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
+            return int(config.hidden_size)
+
     def load_model(self, auto_class: str, **config_overrides: Any) -> Any:
         """The pretrained model in float32, whatever was stored, from safetensors only."""
-        with _quiet_transformers(f"{self.repository} cannot be loaded by {auto_class}") as library:
+        with quiet_transformers(f"{self.repository} cannot be loaded by {auto_class}") as library:
             return getattr(library, auto_class).from_pretrained(
                 self.folder,
                 dtype=torch.float32,
@@ -125,7 +132,7 @@ class Foundation:
 
     def tokenizer_fields(self, prefix: str = "") -> Json:
         """`tokenizer_json` and `tokenizer_special_tokens`, as a configuration holds them."""
-        with _quiet_transformers(f"{self.repository} has no usable tokenizer") as library:
+        with quiet_transformers(f"{self.repository} has no usable tokenizer") as library:
             tokenizer = library.AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
             backend = tokenizer.backend_tokenizer
         if backend.get_vocab_size() <= len(tokenizer.all_special_tokens):

@@ -91,7 +91,7 @@ class RankerNetwork(nn.Module):
 
     @torch.no_grad()
     def warm_start(self, scale: float, embedding_spread: float = 0.1) -> None:
-        """Start as `scale` × the dot product of mean-pooled texts, keeping what the encoder knows."""
+        """Start as `scale` × the dot product of mean-pooled texts."""
         self.workspace.start_as_mean()
         self.score.start_as_dot_product(scale)
         layers = [self.query.module, self.candidate.module]

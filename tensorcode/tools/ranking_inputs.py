@@ -22,6 +22,8 @@ class RankingKeys(NamedTuple):
         return (self.task, self.candidates, "evidence", "conversation_context")
 
 
+#: What a training record may have besides its inputs. A tool that is given one ignores these.
+RECORD_KEYS = ("target", "source", "group", "weight", "id")
 HYPOTHESES = RankingKeys("question", "hypotheses")
 PLANS = RankingKeys("goal", "plans")
 
@@ -64,7 +66,7 @@ def checked_case(inputs: object, keys: RankingKeys, *, needs_candidates: bool = 
 def _refuse_unknown_keys(given: Json, keys: RankingKeys) -> None:
     # Ignoring a misspelt `evidences` would rank without the evidence and say nothing.
     valid = keys.inputs
-    if unknown := [key for key in given if key not in valid]:
+    if unknown := [key for key in given if key not in valid and key not in RECORD_KEYS]:
         raise checks.unknown_names("input fields", unknown, valid)
 
 

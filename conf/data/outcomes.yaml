@@ -1,0 +1,4 @@
+defaults:
+  - ranking
+
+_target_: tensorcode.datamodules.outcomes.OutcomeDataModule

@@ -1,0 +1,8 @@
+# @package _global_
+# Banking77 on a frozen MiniLM.
+defaults:
+  - banking77
+
+output_dir: runs/banking77_minilm
+foundation: sentence-transformers/all-MiniLM-L6-v2
+freeze_foundation: true

@@ -1,0 +1,13 @@
+# Lightning's own names. Add others with a plus, as in +trainer.profiler=simple.
+max_epochs: null  # null leaves it to the tool, or to max_steps if that is set
+min_epochs: null
+max_steps: -1
+accelerator: auto
+devices: 1
+num_nodes: 1
+strategy: auto
+precision: auto  # bf16-mixed where it is faster, else 32
+val_check_interval: null
+check_val_every_n_epoch: 1
+log_every_n_steps: 20
+enable_progress_bar: true

@@ -1,0 +1,236 @@
+"""The DataModule that every tool's extends: file → checked records → token ids → steps."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from lightning.pytorch import LightningDataModule
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.files import PathLike
+from tensorcode.lightning.contract import Step
+from tensorcode.networks.batches import EXACT, Array, Batch, Padding
+
+from .batching import StepLoader, pieces, shuffled_batches, sorted_batches
+from .cache import cache_root, code_fingerprint, prepared
+from .reading import Source
+from .record import Record
+from .record_store import TABLE, RecordSet, write_records
+from .splits import normalised, validation_mask
+from .tables import Table, open_tables
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """What `encode` left for one split."""
+
+    folder: Path
+    tables: Mapping[str, Table]  # by file name without `.arrow`
+    facts: Json
+
+
+class ToolDataModule(LightningDataModule):
+    """A subclass supplies `read`, `encode` and `collate`; see docs/architecture.md."""
+
+    #: The summed cost (usually tokens) past which a batch is run in pieces.
+    max_cost: int = 16_384
+    #: Records an evaluation batch, unless their cost is reached first.
+    evaluation_rows: int = 256
+
+    def __init__(
+        self,
+        train: PathLike | None = None,
+        val: PathLike | None = None,
+        test: PathLike | None = None,
+        *,
+        columns: Mapping[str, str] | None = None,
+        batch_size: int = 32,
+        micro_batch_size: int | None = None,
+        val_fraction: float = 0.1,
+        num_workers: int = 0,
+        cache_dir: PathLike | None = None,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        given = {"train": train, "val": val, "test": test}
+        self.sources = {split: str(name) for split, name in given.items() if name is not None}
+        self.columns = checks.fields(checks.plain(columns or {}), "data.columns")
+        self.batch_size = checks.integer(batch_size, "batch_size")
+        self.micro_batch_size = micro_batch_size
+        if micro_batch_size is not None:
+            checks.integer(micro_batch_size, "micro_batch_size")
+        self.val_fraction = checks.number(val_fraction, "data.val_fraction", 1e-6, 0.5)
+        self.num_workers = checks.integer(num_workers, "data.num_workers", minimum=0)
+        self.cache_dir = Path(cache_dir) if cache_dir else cache_root()
+        self.seed = checks.integer(seed, "seed", minimum=0)
+        self.record_sets: dict[str, RecordSet] = {}
+        self.encoded: dict[str, Encoded] = {}
+        self.tool: Any = None
+
+    # What a tool's DataModule supplies.
+
+    def read(self, source: Source, *, labelled: bool = True) -> Iterator[Record]:
+        raise NotImplementedError
+
+    def encode(self, split: str, folder: Path) -> Json:
+        """Tokenise `self.record_sets[split]` into tables in `folder`; return facts for the record.
+
+        The table `rows.arrow` has one row an example, with its `cost`.
+        """
+        raise NotImplementedError
+
+    def collate(self, split: str, rows: Array, padding: Padding) -> Batch:
+        raise NotImplementedError
+
+    # What it may change.
+
+    def reading_key(self, source: Source) -> Any:
+        """JSON data for whatever `read` depends on besides the file and `columns`."""
+        return None
+
+    def encoding_key(self) -> Any:
+        """JSON data for whatever `encode` depends on besides the records."""
+        return [self.tool.config, self.tool.extras, self.tool.prompts.given]
+
+    def duplicate_key(self, record: Record) -> str:
+        """Equal for records that ask the same thing."""
+        return normalised(record.inputs)
+
+    def stratum(self, record: Record) -> str:
+        """The class, if validation rows should be drawn from each in proportion."""
+        return ""
+
+    def notes(self) -> list[str]:
+        """Sentences about the data for the card and the terminal."""
+        return []
+
+    def plan_epoch(self, epoch: int) -> Sequence[Array]:
+        """The rows of each step, over all ranks."""
+        return shuffled_batches(self.costs("train"), self.batch_size, self.seed, epoch)
+
+    def steps_per_epoch(self) -> int:
+        return -(-len(self.costs("train")) // self.batch_size)
+
+    def training_step(self, rank: int, ranks: int, padding: Padding, rows: Array) -> Step:
+        own = rows[rank::ranks]
+        parts = pieces(own, self.costs("train"), self.micro_batch_size, self.max_cost)
+        return Step([self.collate("train", part, padding) for part in parts], own, len(rows))
+
+    # The shared machinery.
+
+    @property
+    def splits(self) -> list[str]:
+        return [split for split in ("train", "val", "test") if split in self.record_sets]
+
+    def load_records(self) -> None:
+        """Read and check every file, and cut a validation split if none was given."""
+        if self.record_sets:
+            return
+        if not self.sources:
+            raise InputError("no data was given: set data.train=FILE")
+        sets = {split: self._stored(Source(name, split)) for split, name in self.sources.items()}
+        if "train" in sets and "val" not in sets:
+            sets["train"], sets["val"] = self.cut_validation(sets["train"])
+        self.record_sets = sets
+
+    def _stored(self, source: Source) -> RecordSet:
+        sha256 = source.sha256()
+
+        def write(folder: Path) -> Json:
+            write_records(self.read(source), folder, source.label, self.duplicate_key, self.stratum)
+            return {}
+
+        key = [sha256, source.label, source.split, self.columns, self.reading_key(source)]
+        folder, _ = prepared(self.cache_dir, [code_fingerprint(type(self)), key], write)
+        table = Table(folder / TABLE)
+        return RecordSet(table, np.arange(len(table)), sha256, source.label)
+
+    def cut_validation(self, whole: RecordSet) -> tuple[RecordSet, RecordSet]:
+        duplicates, groups, strata = map(whole.keys, ("duplicate", "group", "stratum"))
+        held_out = validation_mask(duplicates, groups, strata, self.val_fraction, self.seed)
+        if not held_out.any():
+            raise InputError(
+                f"{whole.label} has too few distinct records ({len(whole)} in all) to set any "
+                "aside for validation. Add more, or give data.val=FILE."
+            )
+        return replace(whole, rows=whole.rows[~held_out]), replace(whole, rows=whole.rows[held_out])
+
+    def attach(self, tool: Any) -> None:
+        """Tokenise every split for this tool, or find it already done."""
+        self.load_records()
+        self.tool = tool
+        shared_key = [code_fingerprint(type(self)), self.encoding_key()]
+        for split in self.splits:
+            key = [shared_key, split, self.record_sets[split].identity]
+            folder, facts = prepared(self.cache_dir, key, partial(self._encode_with_sources, split))
+            self.encoded[split] = Encoded(folder, open_tables(folder), facts)
+
+    def _encode_with_sources(self, split: str, folder: Path) -> Json:
+        sources = self.record_sets[split].feedback_sources()
+        return {"feedback_sources": sources} | self.encode(split, folder)
+
+    def costs(self, split: str) -> Array:
+        return self.encoded[split].tables["rows"].array("cost")
+
+    def records(self, split: str, rows: Iterable[int] | None = None) -> Iterator[Record]:
+        records = self.record_sets[split]
+        return iter(records) if rows is None else records.at(rows)
+
+    def unlabelled(self, source: str) -> Iterator[Record]:
+        """Records to predict on, streamed from their file."""
+        return self.read(Source(source, "test"), labelled=False)
+
+    def describe(self) -> dict[str, Json]:
+        """Each split for the evaluation record: counts and hashes, no text and no path."""
+        described = {}
+        for split in self.splits:
+            records = self.record_sets[split]
+            facts: Json = {"rows": len(records), "sha256": records.sha256}
+            if split not in self.sources:
+                facts["cut_from"] = "train"
+            if split != "train" and "train" in self.splits:
+                seen = self.record_sets["train"].keys("duplicate")
+                facts["rows_also_in_train"] = int(np.isin(records.keys("duplicate"), seen).sum())
+            described[split] = facts | (self.encoded[split].facts if self.encoded else {})
+        return described
+
+    def train_dataloader(self) -> StepLoader:
+        assert self.trainer is not None
+        trainer = self.trainer
+        graphed = trainer.strategy.root_device.type == "cuda" and all(
+            getattr(trainer.lightning_module, name) for name in ("cuda_graphs", "capturable")
+        )
+        step = partial(
+            self.training_step, trainer.global_rank, trainer.world_size, Padding(graphed)
+        )
+        return StepLoader(self.steps_per_epoch(), self._rest_of_epoch, step, self.num_workers)
+
+    def _rest_of_epoch(self) -> Sequence[Array]:
+        assert self.trainer is not None
+        epoch, done = divmod(self.trainer.global_step, int(self.trainer.num_training_batches))
+        return self.plan_epoch(epoch)[done:]
+
+    def evaluation_steps(self, split: str, rank: int = 0, ranks: int = 1) -> StepLoader:
+        """Each row once. Every rank gets as many steps, the last of which may be empty."""
+        most = min(self.evaluation_rows, 4 * (self.micro_batch_size or self.evaluation_rows))
+        batches = sorted_batches(self.costs(split), most, self.max_cost)
+        batches += [np.zeros(0, np.int64)] * (-len(batches) % ranks)
+        own = batches[rank::ranks]
+        step = partial(self._evaluation_step, split)
+        return StepLoader(len(own), own.copy, step, self.num_workers)
+
+    def _evaluation_step(self, split: str, rows: Array) -> Step:
+        return Step([self.collate(split, rows, EXACT)] if len(rows) else [], rows, len(rows))
+
+    def val_dataloader(self) -> StepLoader:
+        assert self.trainer is not None
+        return self.evaluation_steps("val", self.trainer.global_rank, self.trainer.world_size)
+
+    def test_dataloader(self) -> StepLoader:
+        assert self.trainer is not None
+        return self.evaluation_steps("test", self.trainer.global_rank, self.trainer.world_size)

@@ -1,0 +1,25 @@
+"""The DataModule of the Planner: what came of the plans that were tried."""
+
+from collections.abc import Iterator
+
+from tensorcode.networks.batches import Array
+from tensorcode.tools.ranking_inputs import PLANS, Case, Target, outcome_target
+
+from .layouts.outcomes import outcome_records
+from .ranking import RankingDataModule
+from .reading import Source
+from .record import Record
+
+
+class OutcomeDataModule(RankingDataModule):
+    keys = PLANS
+
+    def read(self, source: Source, *, labelled: bool = True) -> Iterator[Record]:
+        return outcome_records(source, self.columns, labelled=labelled)
+
+    def target_of(self, record: Record, case: Case) -> Target:
+        return outcome_target(record.target, case.candidate_ids)
+
+    def outcomes(self, split: str) -> Array:
+        """Every observed outcome."""
+        return self.encoded[split].tables["rows"].ragged("target_value").values

@@ -1,0 +1,197 @@
+"""What the feedback and outcome DataModules share: cases as token tables, and their batches."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import xxhash
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.files import blaming
+from tensorcode.networks.batches import Array, Batch, Padding, Ragged
+from tensorcode.networks.ranker import ranking_batch
+from tensorcode.tools.case_encoding import CaseTexts
+from tensorcode.tools.ranker import Ranker
+from tensorcode.tools.ranking_inputs import Case, RankingKeys, Target
+
+from .base import ToolDataModule
+from .coverage import TokenCounts, coverage_notes, refuse_unreadable
+from .frozen import FrozenStates
+from .record import Record
+from .record_store import chunks
+from .tables import TableWriter
+
+_LABEL_SET = 0
+
+
+class RankingDataModule(ToolDataModule):
+    """Tables: `texts` (each distinct text once), `sets` (candidate lists) and `rows`."""
+
+    keys: RankingKeys
+    tool: Ranker
+
+    def __init__(
+        self,
+        *sources: Any,
+        evidence: str = "keep",
+        max_unknown_share: float = 0.25,
+        **options: Any,
+    ) -> None:
+        super().__init__(*sources, **options)
+        self.evidence = checks.choice(evidence, "data.evidence", ("keep", "removed", "shuffled"))
+        self.max_unknown_share = checks.number(max_unknown_share, "data.max_unknown_share", 0, 1)
+        self.frozen: dict[str, FrozenStates] = {}
+
+    def target_of(self, record: Record, case: Case) -> Target:
+        raise NotImplementedError
+
+    def weight_of(self, record: Record) -> float:
+        return record.weight
+
+    def training_texts(self) -> Iterator[str]:
+        for record in self.records("train"):
+            yield record.inputs[self.keys.task]
+            for field in ("evidence", "conversation_context", self.keys.candidates):
+                yield from (entry["text"] for entry in record.inputs.get(field, ()))
+
+    def records(self, split: str, rows: Any = None) -> Iterator[Record]:
+        """With their evidence removed, or swapped among them, if an ablation asks for that."""
+        if self.evidence == "keep":
+            yield from super().records(split, rows)
+            return
+        stored = self.record_sets[split]
+        donors = np.random.default_rng(self.seed).permutation(len(stored))
+        for row in range(len(stored)) if rows is None else rows:
+            record, donor = stored.at([row, donors[row]])
+            shuffled = self.evidence == "shuffled"
+            record.inputs["evidence"] = donor.inputs.get("evidence", []) if shuffled else []
+            yield record
+
+    def cases(self, split: str, rows: Any = None) -> Iterator[tuple[Record, Case]]:
+        """Records with their cases. Those of a labelled table share one list of candidates."""
+        labels, keys = self.tool.labels, self.keys
+        for record in self.records(split, rows):
+            inputs = record.inputs
+            evidence, dialogue = inputs.get("evidence", []), inputs.get("conversation_context", [])
+            yield (
+                record,
+                Case(inputs[keys.task], evidence, inputs.get(keys.candidates, labels), dialogue),
+            )
+
+    def encoding_key(self) -> Any:
+        return [super().encoding_key(), self.evidence, self.evidence == "shuffled" and self.seed]
+
+    def encode(self, split: str, folder: Path) -> Json:
+        with (
+            TableWriter(folder / "texts.arrow") as texts,
+            TableWriter(folder / "sets.arrow") as sets,
+            TableWriter(folder / "rows.arrow") as rows,
+        ):
+            numbering = _TextNumbering(self.tool, texts)
+            labels = [label["text"] for label in self.tool.labels]
+            sets.append(candidates=numbering.of([labels]))
+            next_set = _LABEL_SET + 1
+            for chunk in chunks(self.cases(split)):
+                own = np.array([self.keys.candidates in record.inputs for record, _ in chunk])
+                worded, targets = zip(*(self._encodable(*pair) for pair in chunk), strict=True)
+                contexts = numbering.of([case.context for case in worded])
+                candidates = numbering.of([case.candidates for case in worded])
+                sets.append(candidates=candidates.take(np.flatnonzero(own)))
+                rows.append(
+                    context=contexts,
+                    set=np.where(own, next_set + np.cumsum(own) - 1, _LABEL_SET),
+                    target_index=Ragged.of([target.indices for target in targets], np.int32),
+                    target_value=Ragged.of([target.values for target in targets], np.float64),
+                    weight=np.array([self.weight_of(record) for record, _ in chunk], np.float32),
+                    cost=self._costs(numbering, contexts, candidates) + len(labels) // 8,
+                )
+                next_set += int(own.sum())
+        return numbering.counts.facts()
+
+    def _encodable(self, record: Record, case: Case) -> tuple[CaseTexts, Target]:
+        with blaming(record.place):
+            target = self.target_of(record, case)
+            if self.keys.candidates not in record.inputs:
+                case.candidates = []  # the labels are stored once, as the first set
+            return self.tool.texts_of(case), target
+
+    def _costs(self, numbering: "_TextNumbering", contexts: Ragged, candidates: Ragged) -> Array:
+        averaged_once = self.tool.config.get("freeze_foundation", False)
+        of_candidates = candidates.lengths if averaged_once else numbering.tokens_in(candidates)
+        return np.asarray(numbering.tokens_in(contexts) + of_candidates)
+
+    def attach(self, tool: Ranker) -> None:
+        super().attach(tool)
+        if "train" in self.splits:
+            facts = {split: encoded.facts for split, encoded in self.encoded.items()}
+            refuse_unreadable(facts, tool.rank.foundation is not None, self.max_unknown_share)
+        encoder = tool.rank.foundation
+        self.frozen = {}
+        if encoder and encoder.frozen:
+            self.frozen = FrozenStates.of_splits(self.encoded, encoder, self.cache_dir)
+        if encoder is None or len(self.frozen) == len(self.encoded):
+            self.max_cost = 131_072
+        else:
+            # A CPU is fastest on pieces that fit its caches.
+            self.max_cost = 4_096 if tool.device.type == "cpu" else 32_768
+
+    def notes(self) -> list[str]:
+        return coverage_notes({split: encoded.facts for split, encoded in self.encoded.items()})
+
+    def collate(self, split: str, rows: Array, padding: Padding) -> Batch:
+        tables, frozen = self.encoded[split].tables, self.frozen.get(split)
+        table, sets = tables["rows"], tables["rows"].array("set")[rows]
+        contexts = table.ragged("context").take(rows)
+        candidates = tables["sets"].ragged("candidates").take(sets if sets.any() else sets[:1])
+        used, local = np.unique(np.concatenate([contexts.values, candidates.values]), False, True)
+        batch = ranking_batch(
+            frozen.rows_of(used) if frozen else tables["texts"].ragged("tokens").take(used),
+            Ragged(local[: len(contexts.values)], contexts.offsets),
+            Ragged(local[len(contexts.values) :], candidates.offsets),
+            padding,
+        )
+        if frozen:
+            batch["states"] = frozen.states(batch["ids"])
+        indices = table.ragged("target_index").take(rows)
+        width = padding.coarse(indices.lengths.max())
+        batch["target_index"], batch["target_mask"] = indices.padded(width)
+        batch["target_value"], _ = table.ragged("target_value").take(rows).padded(width)
+        batch["weight"] = torch.from_numpy(table.array("weight")[rows])
+        return batch
+
+
+class _TextNumbering:
+    """Numbers distinct texts as they come, and tokenises each the first time."""
+
+    def __init__(self, tool: Ranker, table: TableWriter) -> None:
+        self.tool = tool
+        self.table = table
+        self.counts = TokenCounts(tool.tokenizer.unknown_id)
+        self._numbers: dict[int, int] = {}  # by hash, so that the texts themselves are not kept
+        self._lengths = np.zeros(1024, np.int32)
+
+    def of(self, rows: Sequence[Sequence[str]]) -> Ragged:
+        numbers, known, new = self._numbers, len(self._numbers), []
+
+        def number(text: str) -> int:
+            found = numbers.setdefault(xxhash.xxh3_64_intdigest(text.encode()), len(numbers))
+            if found == known + len(new):
+                new.append(text)
+            return found
+
+        numbered = Ragged.of([[number(text) for text in row] for row in rows], np.int32)
+        tokens = self.tool.tokenize(new)
+        ids = Ragged.of([encoded.ids for encoded in tokens], np.int32)
+        self.table.append(tokens=ids)
+        self.counts.add(new, tokens, ids.values)
+        if len(numbers) > len(self._lengths):
+            self._lengths = np.resize(self._lengths, 2 * len(numbers))
+        self._lengths[known : len(numbers)] = ids.lengths
+        return numbered
+
+    def tokens_in(self, rows: Ragged) -> Array:
+        ends = np.concatenate([[0], np.cumsum(self._lengths[rows.values], dtype=np.int64)])
+        return np.diff(ends[rows.offsets])

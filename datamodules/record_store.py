@@ -1,0 +1,98 @@
+"""Checked records on disk, so that a file is parsed once and never held in memory."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import xxhash
+
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.networks.batches import Array
+
+from .record import Record
+from .tables import Table, TableWriter, text_column
+
+Item = TypeVar("Item")
+TABLE = "records.arrow"
+_LISTED_SOURCES = 20
+
+
+def chunks(items: Iterable[Item], size: int = 1024) -> Iterator[list[Item]]:
+    iterator = iter(items)
+    while chunk := list(islice(iterator, size)):
+        yield chunk
+
+
+def _keys(texts: Iterable[str]) -> Array:
+    return np.fromiter((xxhash.xxh3_64_intdigest(text.encode()) for text in texts), np.uint64)
+
+
+def write_records(
+    records: Iterable[Record],
+    folder: Path,
+    label: str,
+    duplicate_key: Callable[[Record], str],
+    stratum: Callable[[Record], str],
+) -> None:
+    count = 0
+    with TableWriter(folder / TABLE) as table:
+        for chunk in chunks(records):
+            count += len(chunk)
+            duplicates = _keys(map(duplicate_key, chunk))
+            grouped = np.array([record.group is not None for record in chunk])
+            table.append(
+                record=text_column([_serialised(record) for record in chunk]),
+                duplicate=duplicates,
+                group=np.where(grouped, _keys(r.group or "" for r in chunk), duplicates),
+                stratum=_keys(map(stratum, chunk)),
+            )
+        if not count:
+            raise InputError(f"{label} holds no records")
+
+
+def _serialised(r: Record) -> str:
+    return json.dumps([r.inputs, r.target, r.place, r.source, r.group, r.weight, r.id])
+
+
+@dataclass(frozen=True)
+class RecordSet:
+    """Some rows of a stored file."""
+
+    table: Table
+    rows: Array
+    sha256: str  # of the file
+    label: str
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Record]:
+        return self.at(range(len(self)))
+
+    def at(self, indices: Iterable[int]) -> Iterator[Record]:
+        for index in indices:
+            yield Record(*json.loads(self.table.text("record", self.rows[index])))
+
+    def keys(self, kind: str) -> Array:
+        """Each row's `duplicate`, `group` or `stratum` key."""
+        return np.asarray(self.table.array(kind)[self.rows])
+
+    @property
+    def identity(self) -> list[str]:
+        return [self.table.path.parent.name, xxhash.xxh3_128_hexdigest(self.rows.tobytes())]
+
+    def feedback_sources(self) -> Json:
+        """Rows by who gave their feedback. Of a path, only the last part is told."""
+        counts = Counter(record.source for record in self if record.source)
+        named: Counter[str] = Counter()
+        for source, rows in counts.most_common(_LISTED_SOURCES):
+            is_path = source.startswith(("/", "~", "\\\\")) or source[1:3] in (":\\", ":/")
+            named[(source.replace("\\", "/").split("/")[-1] if is_path else source)[:80]] += rows
+        others = counts.total() - named.total()
+        return dict(named) | ({"(others)": others} if others else {})

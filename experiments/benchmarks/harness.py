@@ -1,0 +1,103 @@
+"""Runs each contender in a process of its own, and holds what was measured."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tensorcode.checks import Json
+from tensorcode.errors import RunError
+
+PEERS = Path(__file__).parent / "peers"
+
+
+@dataclass
+class Timing:
+    rate: float  # steady, in the comparison's unit a second
+    seconds: float  # of the whole process: imports, preparation, capture and saving included
+    peak_megabytes: float  # resident
+    results: Json = field(default_factory=dict)  # all that the process reported
+
+    def of(self, name: str) -> "Timing":
+        """Another rate that the same process reported."""
+        return Timing(self.results[name], self.seconds, self.peak_megabytes)
+
+
+@dataclass
+class Comparison:
+    task: str  # such as "Train retrieval, MiniLM, batch 64"
+    unit: str  # such as "examples"
+    ours: Timing
+    peers: dict[str, Timing]
+
+
+@dataclass
+class Bench:
+    """What a job's `comparisons(bench)` works with."""
+
+    data: Path  # public data sets in their publishers' layouts
+    device: str  # "cpu" or "cuda"
+    scratch: Path
+    reference: str | None  # an interpreter that has the reference installed
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device == "cuda"
+
+    def folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def train(self, overrides: Sequence[str], *, steps: int, warmup: int) -> Timing:
+        """The real `tensorcode train`. `results["artifact"]` is the folder that it exported."""
+        settings = [
+            *overrides,
+            f"output_dir={self.folder()}",
+            f"data.cache_dir={self.folder()}",
+            f"trainer.accelerator={self.device}",
+            f"trainer.max_steps={steps}",
+            "trainer.max_epochs=null",
+            "trainer.check_val_every_n_epoch=1000000",
+        ]
+        timed_run = [sys.executable, "-m", f"{__package__}.timed_run"]
+        return self._with_spec(timed_run, {"overrides": settings, "warmup": warmup})
+
+    def script(self, name: str, **spec: Any) -> Timing:
+        """Run `peers/<name>.py` in our environment. Its spec also has `device`."""
+        return self._with_spec([sys.executable, str(PEERS / f"{name}.py")], spec)
+
+    def on_reference(self, name: str, **spec: Any) -> dict[str, Timing]:
+        """Run it under the reference's interpreter, if there is one; the result suits `peers`."""
+        if self.reference is None:
+            return {}
+        return {"reference": self._with_spec([self.reference, str(PEERS / f"{name}.py")], spec)}
+
+    def command(self, *arguments: str, items: int = 1) -> Timing:
+        """A whole `tensorcode` command, start-up included."""
+        timing, _ = self._run([sys.executable, "-m", "tensorcode.experiments", *arguments])
+        timing.rate = items / timing.seconds
+        return timing
+
+    def _with_spec(self, command: list[str], spec: Json) -> Timing:
+        path = self.folder() / "spec.json"
+        path.write_text(json.dumps(spec | {"device": self.device}, default=str), encoding="utf-8")
+        timing, output = self._run([*command, str(path)])
+        timing.results = json.loads(output.splitlines()[-1])
+        timing.rate = timing.results.get("rate", 0.0)
+        return timing
+
+    def _run(self, command: list[str]) -> tuple[Timing, str]:
+        folder, start = self.folder(), time.perf_counter()
+        with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
+            process = subprocess.Popen(command, stdout=out, stderr=err, cwd=folder)
+            _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            raise RunError(f"{' '.join(command)} failed:\n{(folder / 'err').read_text()[-3000:]}")
+        peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        return Timing(0.0, time.perf_counter() - start, peak), (folder / "out").read_text()

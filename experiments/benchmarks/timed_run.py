@@ -1,0 +1,60 @@
+"""A real training run with a clock on its steps. The harness starts it as a process."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, Trainer
+from torch.utils.flop_counter import FlopCounterMode
+
+from tensorcode.lightning.contract import Step
+from tensorcode.networks.batches import to_device
+
+from ..invocation import Invocation
+from ..settings import resolved
+from ..train import train
+from .peers.stopwatch import median_rate, now, report
+
+
+class Clock(Callback):
+    def __init__(self, warmup: int) -> None:
+        self.warmup = warmup
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: Any, _: Any, step: Step, *__: Any
+    ) -> None:
+        if trainer.global_step == self.warmup:
+            self.start = now(), module.examples_seen
+        if trainer.global_step == trainer.max_steps:
+            self.rate = (module.examples_seen - self.start[1]) / (now() - self.start[0])
+            self.module, self.precision = module, trainer.precision
+            self.device = module.device
+            self.last_step = step
+
+
+def matrix_share(clock: Clock) -> float:
+    """The last step's matrix arithmetic at the steady rate, over that of one large product."""
+    module, step = clock.module.to(clock.device).train(), clock.last_step
+    with FlopCounterMode(display=False) as counter:
+        for batch in step.batches:
+            module.backward_batch(to_device(batch, clock.device))
+    side = 8192 if clock.device.type == "cuda" else 1024
+    dtype = torch.bfloat16 if clock.precision == "bf16-mixed" else torch.float32
+    matrix = torch.randn(side, side, device=clock.device, dtype=dtype)
+    peak = median_rate(lambda: matrix @ matrix, 2 * side**3, seconds=0.1)
+    return float(counter.get_total_flops() / step.examples * clock.rate / peak)
+
+
+def main() -> None:
+    spec = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
+    settings = resolved(Invocation.parse("train", spec["overrides"]).compose())
+    clock = Clock(spec["warmup"])
+    train(settings, clock)
+    artifact = str(Path(settings["output_dir"]) / "artifact")
+    report(rate=clock.rate, artifact=artifact, matrix_share=matrix_share(clock))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""The `tensorcode` command. Nothing heavy is imported until the arguments are known to be good."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NamedTuple
+
+from tensorcode import __version__
+from tensorcode.errors import InputError
+
+
+class Command(NamedTuple):
+    """`conf/<name>.yaml` holds its settings, and `run(config)` in `module` does the work."""
+
+    module: str
+    arguments: str
+    summary: str
+
+
+COMMANDS = {
+    "train": Command(
+        "launch", "tool=TOOL data.train=FILE [data.test=FILE]", "train, evaluate and export"
+    ),
+    "evaluate": Command("evaluate", "artifact=DIR data.test=FILE", "measure an artifact"),
+    "predict": Command("predict", "artifact=DIR input=FILE output=FILE", "predict for each record"),
+    "validate": Command("validate", "artifact=DIR", "check that an artifact is whole and runs"),
+    "push": Command("push", "artifact=DIR repo_id=NAME", "upload an artifact to the Hub"),
+    "benchmark": Command("benchmarks.run", "data_dir=DIR", "time each tool beside its peers"),
+}
+
+
+def help_text() -> str:
+    lines = (
+        f"  {name:<9} {command.summary}\n  {'':<9}   {command.arguments}"
+        for name, command in COMMANDS.items()
+    )
+    return (
+        "usage: tensorcode COMMAND [key=value ...]\n\n"
+        + "\n".join(lines)
+        + "\n\nTools: investigator, decision, planner, retrieval, verifier, chatbot, scene, agent."
+        "\n`tensorcode train` alone runs the offline quickstart; `-m key=a,b` runs a sweep."
+        "\n`tensorcode COMMAND --help` lists every setting."
+    )
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name in ("-h", "--help", "help", "--version"):
+        print(__version__ if name == "--version" else help_text())
+        return
+    from .failures import explained
+
+    with explained():
+        if name not in COMMANDS:
+            raise InputError(f"{name!r} is not a command; choose from {', '.join(COMMANDS)}")
+        from .invocation import Invocation
+
+        invocation = Invocation.parse(name, arguments)
+        if invocation.shows_settings:
+            print(f"usage: tensorcode {name} {COMMANDS[name].arguments}\n\n{invocation.settings()}")
+        elif invocation.sweep:
+            import_module(".sweep", __package__).run(invocation)
+        else:
+            config = invocation.compose()
+            import_module(f".{COMMANDS[name].module}", __package__).run(config)

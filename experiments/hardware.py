@@ -1,0 +1,93 @@
+"""What the machine offers, and Lightning's Trainer set up for it."""
+
+import ctypes
+import inspect
+import logging
+import platform
+import warnings
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.utilities.warnings import PossibleUserWarning
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.lightning.base import ToolModule
+from tensorcode.lightning.checkpoints import AtomicCheckpointIO
+from tensorcode.lightning.strategy import FlatDDPStrategy
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_OURS = {"callbacks", "logger", "plugins", "enable_checkpointing", "use_distributed_sampler"}
+_REPLACED = {
+    "accumulate_grad_batches": "set batch_size, and micro_batch_size if it does not fit",
+    "gradient_clip_val": "set optimizer.clip",
+}
+
+
+def prepare_process() -> None:
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", category=PossibleUserWarning)
+    warnings.filterwarnings("ignore", ".*LeafSpec.*")
+    if platform.libc_ver()[0] == "glibc":
+        # By default each large tensor is fresh memory from the kernel, and page faults then take
+        # a good part of a CPU step.
+        libc = ctypes.CDLL("libc.so.6")
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+def device_type(trainer_settings: Json) -> str:
+    wanted = checks.choice(
+        trainer_settings["accelerator"], "trainer.accelerator", ("auto", "cpu", "gpu", "cuda")
+    )
+    if wanted in ("gpu", "cuda") and not torch.cuda.is_available():
+        raise InputError(
+            "no CUDA GPU is available. Set trainer.accelerator=cpu, or leave it unset."
+        )
+    return "cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu"
+
+
+def has_fast_bf16(kind: str) -> bool:
+    if kind == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+
+
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"CPU ({platform.machine()}, {torch.get_num_threads()} threads)"
+
+
+def make_trainer(
+    trainer_settings: Json, module: ToolModule[Any], callbacks: list[Callback], loggers: list[Any]
+) -> Trainer:
+    for name in _REPLACED.keys() & trainer_settings.keys():
+        raise InputError(f"trainer.{name} is not used here: {_REPLACED[name]}")
+    valid = set(inspect.signature(Trainer).parameters) - _OURS
+    options = checks.fields(trainer_settings, "trainer", optional=valid)
+    options["accelerator"] = kind = device_type(options)
+    if options["precision"] == "auto":
+        options["precision"] = (
+            "bf16-mixed" if module.gains_from_bf16() and has_fast_bf16(kind) else 32
+        )
+    several = options["devices"] != 1 or options["num_nodes"] > 1
+    if options["strategy"] == "ddp" or (options["strategy"] == "auto" and several):
+        options["strategy"] = FlatDDPStrategy()
+    options["max_steps"] = options["max_steps"] or -1
+    options["max_epochs"] = options["max_epochs"] or -1  # the run sets it once the data is known
+    fixed = {"num_sanity_val_steps": 0, "enable_model_summary": False}
+    try:
+        return Trainer(
+            **fixed | options | {"enable_progress_bar": False},
+            callbacks=callbacks,
+            logger=loggers or False,
+            plugins=[AtomicCheckpointIO()],
+            enable_checkpointing=False,
+            use_distributed_sampler=False,
+        )
+    except (ValueError, TypeError) as error:
+        raise InputError(f"trainer: {error}") from None

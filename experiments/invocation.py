@@ -1,0 +1,146 @@
+"""From command-line arguments to a checked Hydra configuration."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from hydra import compose, initialize_config_module
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from tensorcode import checks
+from tensorcode.errors import InputError
+
+CONFIG_PACKAGE = "tensorcode.conf"
+# Values that are names and not Hydra expressions: `é`, `(`, `=` or `1e5` in them is just text.
+_NAMES = re.compile(
+    r"output_dir|artifact|input|output|foundation|foundation_revision|revision|init_from|teacher"
+    r"|repo_id|commit_message|data_dir|reference"
+    r"|corrections|data\.(train|val|test|cache_dir|columns\..+)|prompts\..+"
+)
+# Mappings whose keys are the user's to choose, so that they need no `+`.
+_OPEN = re.compile(r"(gates|prompts|data\.columns|loss\.class_weights)(\..+)?")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> Any:
+        raise InputError(f"{message}. Settings are written as key=value; see --help")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    command: str
+    overrides: list[str]
+    sweep: bool = False
+    shows_settings: bool = False
+
+    @classmethod
+    def parse(cls, command: str, arguments: Sequence[str]) -> Self:
+        parser = _Parser(add_help=False)
+        parser.add_argument("overrides", nargs="*")
+        parser.add_argument("-m", "--multirun", action="store_true")
+        parser.add_argument("-h", "--help", action="store_true")
+        parser.add_argument("-c", "--cfg", choices=["job"])
+        parser.add_argument("-cd", "--config-dir", type=Path)
+        options = parser.parse_intermixed_args(arguments)
+        given = dict(_split(override) for override in options.overrides)
+        shows = bool(options.help or options.cfg)
+        overrides = [_prepared(*_split(text), options.multirun) for text in options.overrides]
+        if options.config_dir:
+            folder = options.config_dir.resolve()
+            overrides.append(f"hydra.searchpath=[{quoted(f'file://{folder}')}]")
+            # The user's `_target_`s live beside their configuration; ours keep precedence.
+            sys.path.append(str(folder.parent))
+        implied = [] if shows and not given else _implied(command, given)
+        return cls(command, implied + overrides, options.multirun, shows)
+
+    def compose(self, *more: str) -> DictConfig:
+        """The configuration with every interpolation known to resolve."""
+        overrides = [*self.overrides, *more]
+        with self._explained(overrides):
+            config = self._compose(overrides)
+            if missing := sorted(OmegaConf.missing_keys(config)):
+                raise InputError(f"`tensorcode {self.command}` needs {missing[0]}=...")
+            OmegaConf.to_container(config, resolve=True)
+        return config
+
+    def settings(self) -> str:
+        with self._explained(self.overrides):
+            return OmegaConf.to_yaml(self._compose(self.overrides))
+
+    def _compose(self, overrides: list[str]) -> DictConfig:
+        with initialize_config_module(CONFIG_PACKAGE, version_base="1.3"):
+            return compose(self.command, overrides)
+
+    @contextmanager
+    def _explained(self, overrides: list[str]) -> Iterator[None]:
+        try:
+            yield
+        except MissingConfigException as error:
+            group, _, name = str(error.missing_cfg_file).rpartition("/")
+            raise checks.unknown_names(group, [name], error.options or ()) from None
+        except (HydraException, OmegaConfBaseException) as error:
+            if unknown := re.match(r"Could not override '([\w.]+)'", str(error)):
+                raise self._unknown_key(unknown[1], overrides) from None
+            raise InputError(" ".join(str(error).split("\nSee ")[0].split("\n")[:4])) from None
+
+    def _unknown_key(self, key: str, overrides: list[str]) -> InputError:
+        groups = ["data", "experiment", "logger", "tool", "trainer"]
+        choices = [text for text in overrides if _split(text)[0] in (*groups, "hydra.searchpath")]
+        node, known = self._compose(choices), []
+        for part in key.split("."):
+            if part not in node or not isinstance(node._get_node(part), DictConfig):
+                break
+            node = node[part]
+            known.append(part)
+        names = [".".join([*known, str(name)]) for name in node if name != "_target_"]
+        return checks.unknown_names("settings", [key], {*names, *([] if known else groups)})
+
+
+def _split(override: str) -> tuple[str, str]:
+    key, equals, value = override.partition("=")
+    if not equals and not key.startswith("~"):
+        raise InputError(f"{override!r} is not a setting; write it as key=value")
+    return key, value
+
+
+def quoted(text: str) -> str:
+    """A value in Hydra's grammar that stands for exactly this text."""
+    return QuotedString(re.sub(r"(\\*)\$\{", r"\1\1\\${", text), Quote.single).with_quotes()
+
+
+def _prepared(key: str, value: str, sweep: bool) -> str:
+    bare = key.lstrip("+")
+    if key.startswith("~"):
+        return f"{key}={value}" if value else key
+    if _NAMES.fullmatch(bare) and value != "null" and not re.fullmatch(r"(['\"]).*\1", value):
+        is_list = sweep and bare != "output_dir" and not Path(value).exists()
+        parts = value.split(",") if is_list else [value]
+        value = ",".join(part if part == "null" else quoted(part) for part in parts)
+    return f"++{bare}={value}" if _OPEN.fullmatch(bare) else f"{key}={value}"
+
+
+def _implied(command: str, given: dict[str, str]) -> list[str]:
+    """The quickstart when no data is named, and an artifact's own tool."""
+    if command in ("train", "ablate"):
+        names_data = any(key.lstrip("+") in ("data", "data.train", "experiment") for key in given)
+        is_quickstart = not names_data and given.get("tool", "investigator") == "investigator"
+        return ["experiment=quickstart"] if is_quickstart else []
+    if command == "chat" or "artifact" not in given or {"tool", "experiment"} & given.keys():
+        return []
+    from tensorcode.artifacts.hub import find_artifact
+    from tensorcode.artifacts.manifest import Manifest
+
+    manifest = Manifest.read(find_artifact(re.sub(r"^(['\"])(.*)\1$", r"\2", given["artifact"])))
+    job = manifest.extras.get("job", manifest.tool.rpartition(".")[2].lower())
+    # The name only picks one of the installed files in conf/tool.
+    if not isinstance(job, str) or not re.fullmatch(r"\w+", job):
+        raise checks.refusal("the artifact's job", "the name of a tool", job)
+    return [f"tool={job}"]

@@ -1,0 +1,65 @@
+"""A run's settings as plain data, checked before anything heavy is imported."""
+
+from importlib import import_module
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+
+from .gates import parse_gates
+
+
+def resolved(config: DictConfig) -> Json:
+    settings: Any = OmegaConf.to_container(config, resolve=True)
+    return dict(settings)
+
+
+def check_training(settings: Json) -> None:
+    if settings["data"]["train"] is None:
+        raise InputError(f"tool={settings['job']} needs data.train=FILE")
+    checks.integer(settings["seed"], "seed", 0, 2**32 - 1)
+    checks.integer(settings["batch_size"], "batch_size")
+    checks.text(settings["output_dir"], "output_dir")
+    if settings["freeze_foundation"] is not None:
+        checks.boolean(settings["freeze_foundation"], "freeze_foundation")
+    for name, value in settings["optimizer"].items():
+        if value is not None and name != "schedule":
+            checks.number(value, f"optimizer.{name}", minimum=0)
+    trainer = settings["trainer"]
+    for name in ("max_epochs", "min_epochs", "num_nodes", "log_every_n_steps"):
+        if trainer[name] is not None:
+            checks.integer(trainer[name], f"trainer.{name}", minimum=int(name != "min_epochs"))
+    if trainer["max_steps"] not in (-1, None):
+        checks.integer(trainer["max_steps"], "trainer.max_steps")
+    if settings["early_stopping"]["patience"] not in ("auto", None):
+        checks.integer(settings["early_stopping"]["patience"], "early_stopping.patience")
+    if settings["workspace_ablation"] and checks.boolean(settings["export"], "export"):
+        raise InputError("an artifact always uses its workspace: add export=false")
+    parse_gates(settings["gates"])
+
+
+def target_of(section: Json, name: str) -> tuple[Any, Json]:
+    """The class that a section of the user's own configuration names, and its other settings.
+
+    Unlike Hydra's `instantiate`, this lets our errors through as they are.
+    """
+    options = dict(section)
+    path = checks.identifier(options.pop("_target_", None), f"{name}._target_")
+    module, _, attribute = path.rpartition(".")
+    try:
+        return getattr(import_module(module), attribute), options
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"{name}._target_ {path} cannot be imported: {error}") from error
+
+
+def build(section: Json, name: str, *arguments: Any) -> Any:
+    kind, options = target_of(section, name)
+    try:
+        return kind(*arguments, **options)
+    except TypeError as error:
+        if "unexpected keyword argument" not in str(error):
+            raise
+        raise InputError(f"{name} has no setting {str(error).split('argument ')[1]}") from None

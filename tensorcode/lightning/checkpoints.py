@@ -1,0 +1,166 @@
+"""Keeps the latest and the best checkpoint, stops early, and saves on SIGTERM."""
+
+import math
+import signal
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.plugins.io import TorchCheckpointIO
+
+from tensorcode import checks
+from tensorcode.errors import RunError
+from tensorcode.files import PARTIAL_SUFFIX, replacing
+from tensorcode.lightning.base import ToolModule
+from tensorcode.lightning.directions import oriented
+from tensorcode.lightning.metrics import values_of
+
+LAST = "last.ckpt"
+SIGTERM_STATUS = 128 + signal.SIGTERM
+# Ranks compare clocks and signals this often, as doing so makes each wait for its device.
+_AGREE_EVERY_STEPS = 10
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        checkpoint: dict[str, Any] = torch.load(path, "cpu", weights_only=True, mmap=True)
+    except Exception as error:  # a damaged archive fails in many ways
+        cause = str(error).split("\n")[0]
+        raise RunError(f"{path} cannot be read ({cause:.200}). Delete it to start over.") from None
+    return checkpoint
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
+    ) -> None:
+        try:
+            with replacing(path) as scratch, scratch.open("wb") as file:
+                torch.save(checkpoint, file)
+        except (OSError, RuntimeError) as error:
+            raise RunError(
+                f"cannot write {path} ({error.__context__ or error}). The previous checkpoint "
+                "is intact: free some space and run the same command again."
+            ) from None
+
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        return read_checkpoint(Path(path))
+
+
+class Checkpoints(Callback):
+    """Saves only between steps, after any validation, where a run's state is unambiguous."""
+
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        patience: int | None = None,
+        every_minutes: float = 10,
+        every_steps: int | None = None,
+    ) -> None:
+        self.folder = folder
+        self.patience = patience
+        self.every_seconds = 60 * checks.number(every_minutes, "checkpoint.every_minutes", 0)
+        self.every_steps = every_steps and checks.integer(every_steps, "checkpoint.every_steps")
+        self.best_score: list[float] = []
+        self.best_step = 0
+        self.lowest_loss = math.inf
+        self.validated_step = 0
+        self.stale_validations = 0
+        self.finished = False
+        self._saved_step = 0
+        self._saved_at = time.monotonic()
+        self._terminated = False
+
+    def state_dict(self) -> dict[str, Any]:
+        names = "best_score best_step lowest_loss validated_step stale_validations finished"
+        return {name: getattr(self, name) for name in names.split()}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        for name in self.state_dict():
+            setattr(self, name, state_dict[name])
+
+    @property
+    def best_path(self) -> Path:
+        # Named by step, so that the file which `last.ckpt` refers to is never overwritten.
+        return self.folder / f"best-{self.best_step:08d}.ckpt"
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._saved_step = trainer.global_step
+        if threading.current_thread() is threading.main_thread():
+            # This takes the place of Lightning's handler, which Lightning restores afterwards.
+            signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        step = trainer.global_step
+        terminated, overdue = self._agreed_events(trainer)
+        on_schedule = self.every_steps and step % self.every_steps == 0
+        due = terminated or overdue or on_schedule or step == self.validated_step
+        if due and step > self._saved_step:
+            self._save_last(trainer)
+        if terminated:
+            raise SystemExit(SIGTERM_STATUS)
+
+    def _agreed_events(self, trainer: Trainer) -> list[bool]:
+        events = [self._terminated, time.monotonic() - self._saved_at > self.every_seconds]
+        if trainer.world_size == 1:
+            return events
+        if trainer.global_step % _AGREE_EVERY_STEPS:
+            return [False, False]
+        return [trainer.strategy.reduce_boolean_decision(event, all=False) for event in events]
+
+    def on_save_checkpoint(self, trainer: Trainer, _: Any, checkpoint: dict[str, Any]) -> None:
+        # Lightning has already counted the batch that is about to start, and would skip it.
+        progress = checkpoint.get("loops", {}).get("fit_loop", {}).get("epoch_loop.batch_progress")
+        if progress and not self.finished:
+            progress["is_last_batch"] = False
+            for counts in (progress["total"], progress["current"]):
+                counts["ready"] = counts["completed"]
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not trainer.sanity_checking:
+            assert isinstance(pl_module, ToolModule)
+            self._judge(trainer, pl_module)
+
+    def _judge(self, trainer: Trainer, module: ToolModule[Any]) -> None:
+        assert module.validation is not None
+        values = values_of(module.validation.metrics)
+        loss = values.get("loss", 0.0)
+        score = [oriented(module.monitor, values[module.monitor]), -loss]
+        if not all(map(math.isfinite, score)):
+            raise RunError("the validation results are not finite. Lower optimizer.lr.")
+        self.validated_step = trainer.global_step
+        improved = score > self.best_score
+        self.stale_validations = (
+            0 if improved or loss < self.lowest_loss else self.stale_validations + 1
+        )
+        self.lowest_loss = min(loss, self.lowest_loss)
+        if improved:
+            self.best_score, self.best_step = score, trainer.global_step
+            trainer.save_checkpoint(self.best_path, weights_only=True)
+        trainer.should_stop = self.patience is not None and self.stale_validations >= self.patience
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        assert isinstance(pl_module, ToolModule)
+        if self.validated_step != trainer.global_step:  # `max_steps` ended the run mid-epoch
+            pl_module.on_validation_model_zero_grad()
+            pl_module.note_validation(*pl_module.evaluate("val", shared=True))
+            self._judge(trainer, pl_module)
+        self.finished = True
+        self._save_last(trainer)
+        if self._terminated:
+            raise SystemExit(SIGTERM_STATUS)
+
+    def _save_last(self, trainer: Trainer) -> None:
+        trainer.save_checkpoint(self.folder / LAST, weights_only=False)
+        self._saved_step, self._saved_at = trainer.global_step, time.monotonic()
+        if trainer.is_global_zero:
+            for path in (
+                *self.folder.glob("best-*.ckpt"),
+                *self.folder.glob(f".*{PARTIAL_SUFFIX}"),
+            ):
+                if path != self.best_path:
+                    path.unlink()

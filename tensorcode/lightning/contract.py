@@ -1,0 +1,89 @@
+"""What LightningModules, DataModules and the commands hand to each other."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from tensorcode.checks import Json
+from tensorcode.lightning.metrics import Metrics
+from tensorcode.networks.batches import Array, Batch
+
+#: Per-row results by name, in the order of the split's rows.
+Rows = dict[str, Array]
+
+
+class Step:
+    """This rank's part of one optimiser step, or of one evaluation batch. It may be empty.
+
+    It is not a dataclass or a collection because Lightning would walk through those at each step.
+    """
+
+    __slots__ = ("batches", "examples", "rows")
+
+    def __init__(self, batches: list[Batch], rows: Array, examples: int) -> None:
+        self.batches = batches
+        self.rows = rows  # of the split, in the order of the batches
+        self.examples = examples  # over all ranks
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where a run's tool comes from."""
+
+    foundation: str | None = None
+    revision: str | None = None
+    freeze_foundation: bool | None = None  # None leaves it to the tool
+    init_from: str | None = None
+    architecture: str = "standard"
+    model: Json = field(default_factory=dict)  # the `model` settings that are not null
+    prompts: Json = field(default_factory=dict)
+
+
+@dataclass
+class Evaluation:
+    metrics: Metrics
+    rows: Rows
+
+
+@dataclass
+class Details:
+    """What the report shows beyond the record. It may quote the data, so it is never exported."""
+
+    mistakes: list[dict[str, str]] = field(default_factory=list)  # worst first; column → text
+    confusion: tuple[Sequence[str], Sequence[str]] | None = None  # each row's truth and choice
+    reliability: tuple[Array, Array] | None = None  # each row's confidence and correctness
+    pictures: list[tuple[bytes, str]] = field(default_factory=list)  # PNG and caption
+
+
+class Example(Protocol):
+    """A checked record."""
+
+    inputs: Json
+    target: Any
+    place: str
+    id: str | None
+
+
+class ToolData(Protocol):
+    """The part of a DataModule that modules and commands rely on."""
+
+    batch_size: int
+
+    @property
+    def splits(self) -> Sequence[str]: ...
+
+    def load_records(self) -> None: ...
+
+    def attach(self, tool: Any) -> None: ...
+
+    def records(self, split: str, rows: Iterable[int] | None = None) -> Iterator[Example]: ...
+
+    def unlabelled(self, source: str) -> Iterator[Example]: ...
+
+    def steps_per_epoch(self) -> int: ...
+
+    def evaluation_steps(self, split: str, rank: int = 0, ranks: int = 1) -> Iterable[Step]: ...
+
+    def describe(self) -> Mapping[str, Json]: ...
+
+    def notes(self) -> list[str]: ...

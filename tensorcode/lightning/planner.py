@@ -1,0 +1,146 @@
+"""Training Planners on observed outcomes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.lightning import metrics
+from tensorcode.lightning.base import Scored
+from tensorcode.lightning.contract import Details, Rows, Start
+from tensorcode.lightning.metrics import Metrics
+from tensorcode.lightning.ranker import RankerModule
+from tensorcode.networks.batches import Batch, LossTerms
+from tensorcode.networks.losses import squared_error, weighted
+from tensorcode.tools.planner import Planner
+from tensorcode.tools.ranker import Ranker
+
+_SHOWN_MISTAKES = 25
+
+
+class PlannerModule(RankerModule):
+    """During `fit` the head predicts standardised outcomes; before and after, their own units."""
+
+    tool_class = Planner
+    monitor = "rmse"
+
+    def __init__(self, tool: Ranker, **options: Any) -> None:
+        super().__init__(tool, **options)
+        self.centre, self.spread = 0.0, 1.0
+        self._standardised = False
+
+    @classmethod
+    def build_tool(cls, start: Start, data: Any) -> Ranker:
+        tool = super().build_tool(start, data)
+        if not start.init_from:
+            tool.extras["outcomes"] = None  # `begin` puts a new head into the outcomes' units
+        return tool
+
+    @classmethod
+    def warm_scale(cls, tool: Ranker) -> float:
+        # Similarity says little about an outcome, so a new Planner starts at the mean.
+        return 0.0
+
+    def begin(self) -> None:
+        is_new = self.tool.extras.get("outcomes", {}) is None
+        if "train" in self.data.splits:
+            outcomes = self.data.outcomes("train")
+            centre, spread = float(outcomes.mean()), float(outcomes.std())
+            spread = spread if spread > 1e-9 * abs(centre) else abs(centre) or 1.0
+            self.tool.extras["outcomes"] = {"mean": centre, "spread": spread}
+        if stored := self.tool.extras.get("outcomes"):
+            stored = checks.fields(stored, "extras.outcomes", ("mean", "spread"))
+            self.centre = checks.number(stored["mean"], "extras.outcomes.mean")
+            self.spread = checks.number(stored["spread"], "extras.outcomes.spread", 0)
+        if is_new:
+            self.tool.rank.score.rescale(self.spread, self.centre)
+
+    def _standardise(self, wanted: bool) -> None:
+        if wanted != self._standardised:
+            back = (self.spread, self.centre)
+            there = (1 / self.spread, -self.centre / self.spread)
+            self.tool.rank.score.rescale(*(there if wanted else back))
+            self._standardised = wanted
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        self._standardise(stage == "fit")
+
+    def on_fit_end(self) -> None:
+        self._standardise(False)
+
+    def load_trained(self, state: Mapping[str, Tensor]) -> None:
+        super().load_trained(state)
+        self._standardised = True
+        self._standardise(False)
+
+    @property
+    def score_spread(self) -> float:
+        return self.spread
+
+    def loss_terms(self, batch: Batch) -> LossTerms:
+        outcomes = ((batch["target_value"] - self.centre) / self.spread).float()
+        scores = self.scores(batch, self.workspace_ablation)
+        errors = squared_error(scores, batch["target_index"], outcomes)
+        return weighted(errors, batch["target_mask"] * batch["weight"].unsqueeze(1))
+
+    def score_batch(self, batch: Batch, ablation: str | None) -> Scored:
+        scores = self.scores(batch, ablation).double()
+        if self._standardised:
+            scores = scores * self.spread + self.centre
+        plans, indices = batch["candidate_mask"], batch["target_index"]
+        observed, outcomes = batch["target_mask"], batch["target_value"]
+        top_score, choice = scores.masked_fill(~plans, -torch.inf).max(1)
+        counts = observed.sum(1)
+        return {
+            "squared_error": ((scores.gather(1, indices) - outcomes).square() * observed).sum(1),
+            "error_of_mean": ((self.centre - outcomes).square() * observed).sum(1),
+            "observed": counts,
+            "choice": choice,
+            "top_score": top_score,
+            "comparable": (counts == plans.sum(1)) & (counts > 1),
+            "picked": (outcomes * observed * (indices == choice.unsqueeze(1))).sum(1),
+            "at_random": (outcomes * observed).sum(1) / counts,
+        }
+
+    def measure(self, rows: Rows, split: str) -> Metrics:
+        error = metrics.within(metrics.mean(rows["squared_error"], rows["observed"]))
+        results = {"rmse": metrics.root(error), "loss": error}
+        # A pick can be judged only where every plan of the record was tried.
+        if (judged := rows["comparable"]).any():
+            picked, at_random = rows["picked"][judged], rows["at_random"][judged]
+            results["picked_outcome"] = metrics.mean(picked)
+            results["gain_over_random"] = metrics.mean(picked - at_random)
+        return results
+
+    def baselines(self, split: str, rows: Rows) -> dict[str, Metrics]:
+        if not self.tool.extras.get("outcomes"):
+            return {}
+        constant = rows | {"squared_error": rows["error_of_mean"], "picked": rows["at_random"]}
+        return {"mean": self.measure(constant, split)}
+
+    def details(self, rows: Rows, split: str) -> Details:
+        errors = np.sqrt(rows["squared_error"] / rows["observed"])
+        worst = np.argsort(-errors)[:_SHOWN_MISTAKES]
+        mistakes = []
+        for row, (record, case) in zip(worst, self.data.cases(split, worst), strict=True):
+            tried = zip(*self.data.target_of(record, case), strict=True)
+            observed = (f"{case.candidates[index]['text']} → {value:.4g}" for index, value in tried)
+            mistakes.append(
+                {"goal": case.task, "observed": " | ".join(observed), "error": f"{errors[row]:.4g}"}
+            )
+        return Details(mistakes)
+
+    def facts(self) -> Json:
+        return {"outcomes": self.tool.extras.get("outcomes")}
+
+    def notes(self) -> list[str]:
+        return [
+            "Scores predict outcomes like those observed; they are no causal guarantee.",
+            "The `mean` baseline predicts the training mean, and so picks a plan at random.",
+            *super().notes(),
+        ]

@@ -1,0 +1,165 @@
+"""What the modules of Investigator, Decision and Planner share: building, scoring, predicting."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+from torch import Tensor
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.files import blaming
+from tensorcode.lightning.base import ToolModule
+from tensorcode.lightning.contract import Example, Start
+from tensorcode.lightning.optimization import Optimization
+from tensorcode.networks.batches import Batch
+from tensorcode.networks.foundation import Foundation
+from tensorcode.text.prompts import Prompts
+from tensorcode.text.vocabulary import build_vocabulary
+from tensorcode.tools.ranker import Ranker
+
+_VOCABULARY_DIMENSIONS = 128
+_VOCABULARY_SIZE = 50_000
+
+
+class RankerModule(ToolModule[Ranker]):
+    def __init__(self, tool: Ranker, *, token_dropout: float | None = None, **options: Any) -> None:
+        super().__init__(tool, **options)
+        if token_dropout is None:
+            token_dropout = 0.1
+        self.token_dropout = checks.number(token_dropout, "loss.token_dropout", 0, 0.9)
+
+    @classmethod
+    def build_tool(cls, start: Start, data: Any) -> Ranker:
+        checks.choice(start.architecture, "architecture", ["standard"])
+        if start.init_from:
+            return cls._continued_tool(start)
+        settings = dict(start.model)
+        warm = checks.boolean(settings.pop("warm_start", True), "model.warm_start")
+        size = checks.integer(settings.pop("vocabulary_size", _VOCABULARY_SIZE), "vocabulary_size")
+        tool: Ranker
+        if start.foundation:
+            source = Foundation.find(start.foundation, revision=start.revision)
+            settings.setdefault("dimensions", source.width)
+            settings["freeze_foundation"] = start.freeze_foundation is not False
+            tool = cls.tool_class.from_foundation(
+                start.foundation, revision=source.revision, **settings
+            )
+        else:
+            texts = chain(cls.own_texts(data), data.training_texts())
+            settings.setdefault("dimensions", _VOCABULARY_DIMENSIONS)
+            tool = cls.tool_class(settings | {"vocabulary": build_vocabulary(texts, size)})
+        tool.prompts = Prompts(start.prompts)
+        if warm:
+            tool.rank.warm_start(cls.warm_scale(tool))
+        return tool
+
+    @classmethod
+    def _continued_tool(cls, start: Start) -> Ranker:
+        assert start.init_from is not None
+        if start.foundation or start.model:
+            raise InputError("init_from brings its own model: leave `foundation` and `model` unset")
+        tool: Ranker = cls.tool_class.from_pretrained(start.init_from, prompts=start.prompts)
+        if tool.rank.foundation and start.freeze_foundation is not None:
+            tool.config["freeze_foundation"] = start.freeze_foundation
+            tool.rank.foundation.freeze(start.freeze_foundation)
+        tool.rank.float()
+        for name, part in tool.named_children():
+            if name != "rank":
+                part.requires_grad_(False)
+        return tool
+
+    @classmethod
+    def own_texts(cls, data: Any) -> list[str]:
+        """Texts beyond the records whose words a new vocabulary has to hold."""
+        return []
+
+    @classmethod
+    def warm_scale(cls, tool: Ranker) -> float:
+        raise NotImplementedError
+
+    @property
+    def tunes_foundation(self) -> bool:
+        return bool(self.tool.rank.foundation and not self.tool.rank.foundation.frozen)
+
+    def default_optimization(self) -> Optimization:
+        if self.tunes_foundation:
+            return Optimization(lr=1e-4, foundation_lr=5e-5)
+        if self.tool.rank.foundation:
+            return Optimization(lr=5e-4)
+        return Optimization(lr=1e-3, embedding_lr=1e-2)
+
+    def default_epochs(self, steps_per_epoch: int) -> int:
+        """Ten, or what it takes for a small file to get enough steps and a large one not too many."""
+        fewest_steps, epochs = (200, 4) if self.tunes_foundation else (400, 10)
+        return max(
+            min(epochs, 30_000 // steps_per_epoch + 1), min(fewest_steps // steps_per_epoch, 100)
+        )
+
+    def gains_from_bf16(self) -> bool:
+        return self.tool.rank.foundation is not None
+
+    def scores(self, batch: Batch, ablation: str | None) -> Tensor:
+        network = self.tool.rank
+        if not network.training and network.foundation and "states" not in batch:
+            batch["states"] = network.foundation(batch)  # shared by the ablations of this batch
+        if network.training and self.token_dropout:
+            mask = batch["context_mask"]
+            kept = mask & (
+                mask.new_empty(mask.shape, dtype=batch["weight"].dtype).uniform_()
+                >= self.token_dropout
+            )
+            batch = batch | {"context_mask": kept | (mask & ~kept.any(1, keepdim=True))}
+        scores: Tensor = network(batch, ablation).scores
+        return scores
+
+    @classmethod
+    def predict_records(cls, tool: Ranker, records: Sequence[Example]) -> list[Json]:
+        """Receipts without their attention maps, which are larger than all the rest."""
+        cases, labels = [], tool.labels
+        for record in records:
+            with blaming(record.place):
+                cases.append(tool.case_of(record.inputs, labels))
+                if cases[-1].dialogue:
+                    tool.texts_of(cases[-1])
+                if not cases[-1].candidates:
+                    tool.without_candidates(record.inputs)
+        receipts = tool.predict_batch([record.inputs for record in records])
+        diagnostics = ("attention", "attention_source_ids", "relations")
+        return [{k: v for k, v in receipt.items() if k not in diagnostics} for receipt in receipts]
+
+    def reproduces(self, prediction: Json, row: Mapping[str, Any]) -> bool:
+        scores = [candidate["predicted_score"] for candidate in prediction["candidates"]]
+        tolerance = 1e-3 * self.score_spread + 1e-4 * abs(row["top_score"])
+        ours = (max(scores), scores[row["choice"]])
+        return all(abs(score - row["top_score"]) <= tolerance for score in ours)
+
+    @property
+    def score_spread(self) -> float:
+        return 1.0
+
+    @classmethod
+    def example(cls, tool: Ranker) -> Json:
+        inputs: Json = {tool.keys.task: "Your text here"}
+        if not tool.labels:
+            inputs["evidence"] = [{"source_id": "note-1", "text": "What you observed"}]
+            inputs[tool.keys.candidates] = [
+                {"id": "a", "text": "The first option"},
+                {"id": "b", "text": "The second option"},
+            ]
+        return inputs
+
+    def usage(self) -> str:
+        fields = "".join(
+            f"    {key!r}: {value!r},\n" for key, value in self.example(self.tool).items()
+        )
+        return f"receipt = tool({{\n{fields}}})\nprint(receipt['selected_id'])"
+
+    def notes(self) -> list[str]:
+        notes = ["Attention in a receipt shows routing; it does not explain the choice."]
+        if self.tool.rank.foundation is None:
+            notes.append(
+                "The vocabulary in `tensorcode_config.json` holds words from the training data."
+            )
+        return notes
