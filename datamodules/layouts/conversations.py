@@ -18,6 +18,7 @@ from ..record import Record
 from . import ranking
 from .hotpotqa import is_hotpotqa, parse_question
 from .messages import checked_messages, checked_tools
+from .squad import is_squad, squad_rows
 
 COLUMNS = {
     "messages": ("conversations", "conversation"),
@@ -54,8 +55,8 @@ def _rows(source: Source, wanted: Columns, labelled: bool) -> Iterator[Row]:
     first = source.first(wanted)
     if is_hotpotqa(first):
         return map(_hotpotqa_row, source.rows())
-    if isinstance(first.fields.get("data"), list) or "paragraphs" in first.fields:
-        return (question for row in source.rows() for question in _squad_rows(row))
+    if is_squad(first):
+        return (question for row in source.rows() for question in squad_rows(row))
     ranking.require_mapped(first, wanted, *(() if labelled else ranking.FEEDBACK_COLUMNS))
     return source.rows(wanted)
 
@@ -66,21 +67,6 @@ def _hotpotqa_row(row: Row) -> Row:
     paragraphs = [question.paragraphs[index] for index in question.gold] or question.paragraphs
     fields = {"id": question.id, "input": question.question, "target": question.answer}
     return row._replace(fields=fields | {"context": "\n".join(p.titled for p in paragraphs)})
-
-
-def _squad_rows(row: Row) -> Iterator[Row]:
-    def entries(parent: Json, key: str, place: str) -> Iterator[tuple[Json, str]]:
-        with blaming(place):
-            found = [checks.fields(entry, key) for entry in checks.items(parent.get(key), key)]
-        return ((entry, f"{place}, {key}[{index}]") for index, entry in enumerate(found))
-
-    whole_file = "data" in row.fields
-    for article in entries(row.fields, "data", row.place) if whole_file else [row[:2]]:
-        for paragraph, place in entries(article[0], "paragraphs", article[1]):
-            for asked, where in entries(paragraph, "qas", place):
-                fields = {"input": asked.get("question"), "target": asked.get("answers")}
-                fields |= {"id": asked.get("id"), "context": paragraph.get("context")}
-                yield Row(fields, where, typed=True)
 
 
 def _record(row: Row, labelled: bool) -> Record:
