@@ -49,6 +49,10 @@ def text(value: object, field: str) -> str:
         raise refusal(field, "text that is not blank", value)
     if len(value) > MAX_TEXT_CHARACTERS:
         raise InputError(f"{field} is over the limit of {MAX_TEXT_CHARACTERS:,} characters")
+    return _encodable(value, field)
+
+
+def _encodable(value: str, field: str) -> str:
     if not value.isascii():
         try:
             value.encode()
@@ -60,7 +64,7 @@ def text(value: object, field: str) -> str:
 def identifier(value: object, field: str) -> str:
     if not isinstance(value, str) or not value:
         raise refusal(field, "a nonempty string", value)
-    return value
+    return _encodable(value, field)
 
 
 def boolean(value: object, field: str) -> bool:

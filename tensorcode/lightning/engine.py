@@ -97,7 +97,7 @@ class StepEngine:
         divisor = weight * (norm / self.clip).clamp(min=1) if self.clip else weight
         failed = (norm + self.terms[0]).isfinite().logical_not().float()
         if self.optimizer.defaults.get("fused"):
-            # The fused kernel divides, and skips a non-finite step, in the pass that it makes anyway.
+            # The fused kernel divides, and skips a non-finite step, in its one pass.
             vars(self.optimizer).update(grad_scale=divisor, found_inf=failed)
         else:
             gradients.div_(divisor).nan_to_num_(0.0, 0.0, 0.0)

@@ -96,6 +96,8 @@ class PlannerModule(RankerModule):
         observed, outcomes = batch["target_mask"], batch["target_value"]
         top_score, choice = scores.masked_fill(~plans, -torch.inf).max(1)
         counts = observed.sum(1)
+        # Tied plans share the pick, so that the order of a file cannot pass for skill.
+        on_top = observed & (scores.gather(1, indices) == top_score.unsqueeze(1))
         return {
             "squared_error": ((scores.gather(1, indices) - outcomes).square() * observed).sum(1),
             "error_of_mean": ((self.centre - outcomes).square() * observed).sum(1),
@@ -103,7 +105,7 @@ class PlannerModule(RankerModule):
             "choice": choice,
             "top_score": top_score,
             "comparable": (counts == plans.sum(1)) & (counts > 1),
-            "picked": (outcomes * observed * (indices == choice.unsqueeze(1))).sum(1),
+            "picked": (outcomes * on_top).sum(1) / on_top.sum(1).clamp(min=1),
             "at_random": (outcomes * observed).sum(1) / counts,
         }
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from tensorcode.errors import InputError
-from tensorcode.networks import packed_attention
+from tensorcode.networks import deberta, packed_attention
 from tensorcode.networks.batches import Batch
 from tensorcode.networks.foundation import first_position
 from tensorcode.networks.packing import as_rectangle, length_groups, packed_order, positions
@@ -48,6 +48,8 @@ def token_states(model: Any, packed: Batch) -> Tensor:
     config = model.config
     if config.model_type in _PACKABLE and not getattr(config, "is_decoder", False):
         return _without_padding(model, packed)
+    if deberta.is_packable(config):
+        return deberta.token_states(model, packed)
     if packed["ids"].is_cuda:
         # One rectangle needs no lengths on the host, so the step can be captured.
         bounds, width = packed["bounds"], packed["longest"]

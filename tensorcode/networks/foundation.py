@@ -16,6 +16,7 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError, NotFoundError, TensorCodeError
 from tensorcode.files import PathLike
 from tensorcode.networks.dropout import cheapen_dropout
+from tensorcode.networks.products import quicken_products
 
 _FILES = ("*.json", "*.jinja", "*.txt", "*.model", "model.safetensors", "model-*.safetensors")
 # Settings through which a stored configuration could choose code to fetch or run.
@@ -64,6 +65,7 @@ def build_model(auto_class: str, stored_config: object, field: str = "foundation
             config, dtype=torch.float32, trust_remote_code=False
         )
     cheapen_dropout(model)
+    quicken_products(model)
     return model
 
 

@@ -17,8 +17,7 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.networks import t5
 from tensorcode.networks.batches import EXACT, Batch, Padding, Ragged
-from tensorcode.networks.foundation import _quiet_transformers, build_model
-from tensorcode.networks.products import quicken_products
+from tensorcode.networks.foundation import build_model, quiet_transformers
 from tensorcode.networks.token_loss import IGNORED, token_losses
 
 AUTO_CLASS = "AutoModelForSeq2SeqLM"
@@ -42,7 +41,6 @@ def build(stored_config: object, *, untied_head: bool) -> Any:
     for module in model.modules():
         if type(getattr(module, "act", None)).__name__ == "NewGELUActivation":
             module.act = nn.GELU("tanh")  # the same function as one kernel, not eight
-    quicken_products(model)
     return model
 
 
@@ -58,7 +56,7 @@ def generation_json(model: Any) -> Json:
 
 def set_generation(model: Any, stored: object) -> None:
     settings = checks.fields(stored, "generation_config")
-    with _quiet_transformers("generation_config is not valid") as library:
+    with quiet_transformers("generation_config is not valid") as library:
         model.generation_config = library.GenerationConfig(**settings)
 
 
@@ -130,7 +128,7 @@ def generate(
                     on_ids(outputs[row])
         return outputs
     search = {"num_return_sequences": beams or 1} | ({"num_beams": beams} if beams else {})
-    with _quiet_transformers("generation failed under this generation_config"):
+    with quiet_transformers("generation failed under this generation_config"):
         found: list[list[int]] = model.generate(
             **_decoder_inputs(memory, mask),
             **search,

@@ -7,6 +7,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from tensorcode.networks.stamp import weights_stamp
+
 CAPACITY = 20_000
 
 
@@ -14,17 +16,13 @@ class CandidateCache:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._means: OrderedDict[str, Tensor] = OrderedDict()
-        self._weights: list[tuple[int, int]] = []
+        self._weights: tuple[object, ...] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()  # a copy of the tool starts with an empty cache
 
-    def clear(self) -> None:
-        with self._lock:
-            self._means.clear()
-
     def known(self, texts: Iterable[str], encoder: nn.Module) -> dict[str, Tensor]:
-        weights = [(tensor.data_ptr(), tensor._version) for tensor in encoder.parameters()]
+        weights = weights_stamp(encoder)
         with self._lock:
             if weights != self._weights:
                 self._means.clear()

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
 
 from tensorcode.networks.batches import Batch, Ragged, to_device
 from tensorcode.networks.packing import mean_by_text
@@ -65,23 +64,13 @@ def rank_with_cache(
     encoder, device = network.encode.module, network.workspace.queries.device
     candidates = dict.fromkeys(text for case in cases for text in case.candidates)
     known = cache.known(candidates, encoder)
-    # Writes through `.data` and CUDA graphs leave no mark on a tensor, so one is encoded again.
-    witness = min(known, key=len, default=None)
-    expected = None if witness is None else known.pop(witness)
     batch, packed = batch_of(cases, tokens, list(known))
     batch = to_device(batch, device)
     batch["states"] = encoder(batch)
     means = dict(zip(packed, mean_by_text(batch["states"], batch), strict=True))
-    if witness and expected is not None and not _same(means[witness], expected):
-        cache.clear()
-        return rank_with_cache(network, cases, tokens, cache, ablation)
     cache.add({text: mean.clone() for text, mean in means.items() if text in candidates})
     rows, projected = network.embed(batch)
     if known:
         stored = torch.stack(list(known.values())).to(projected.dtype)
         projected = torch.cat([projected, network.projection(stored)])
     return network.rank(rows, projected, batch, ablation)
-
-
-def _same(mean: Tensor, expected: Tensor) -> bool:
-    return torch.allclose(mean, expected, rtol=1e-4, atol=1e-5)
