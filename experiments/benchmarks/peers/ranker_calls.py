@@ -1,0 +1,56 @@
+"""Loading and calling a ranker. The same script runs on our package and on the reference."""
+
+import json
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import torch
+from stopwatch import median_rate, read_spec, report
+
+from tensorcode.tools import Investigator
+
+spec = read_spec()
+records = [json.loads(line) for line in Path(spec["records"]).read_text().splitlines()]
+inputs = [{key: record[key] for key in ("question", "hypotheses")} for record in records]
+paragraphs = [hypothesis["text"] for one in inputs for hypothesis in one["hypotheses"]]
+
+
+def load() -> Investigator:
+    return Investigator.from_pretrained(spec["artifact"], device=spec["device"])
+
+
+def short_candidates(count: int) -> list[dict[str, str]]:
+    return [
+        {"id": str(number), "text": " ".join(text.split()[:4])}
+        for number, text in enumerate(paragraphs[:count])
+    ]
+
+
+def predict_all(batch: list[Any]) -> Any:
+    if hasattr(tool, "predict_batch"):
+        return tool.predict_batch(batch)
+    return [tool(one) for one in batch]
+
+
+tool = load()
+# Each call has new paragraphs, so no cache can answer it. Intents keep their 77 candidates.
+fresh, questions = cycle(inputs), cycle([one["question"] for one in inputs])
+labels = short_candidates(77)
+intents = [{"question": one["question"], "hypotheses": labels} for one in inputs]
+lopsided = {
+    "evidence": [{"source_id": "long", "text": " ".join(paragraphs[:40])}],
+    "hypotheses": short_candidates(200),
+}
+size = spec["batch"]
+with torch.no_grad():
+    report(
+        load=median_rate(load, seconds=1),
+        paragraphs=median_rate(lambda: tool(next(fresh)), seconds=1),
+        intent=median_rate(
+            lambda: tool({"question": next(questions), "hypotheses": labels}), seconds=1
+        ),
+        lopsided=median_rate(lambda: tool(lopsided | {"question": next(questions)}), seconds=1),
+        paragraphs_batch=median_rate(lambda: predict_all([next(fresh) for _ in range(size)]), size),
+        intent_batch=median_rate(lambda: predict_all(intents[:size]), size),
+    )
