@@ -1,5 +1,6 @@
 """The DataModule that every tool's extends: file → checked records → token ids → steps."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -127,13 +128,16 @@ class ToolDataModule(LightningDataModule):
     def splits(self) -> list[str]:
         return [split for split in ("train", "val", "test") if split in self.record_sets]
 
+    def source(self, split: str) -> Source:
+        return Source(self.sources[split], split)
+
     def load_records(self) -> None:
         """Read and check every file, and cut a validation split if none was given."""
         if self.record_sets:
             return
         if not self.sources:
             raise InputError("no data was given: set data.train=FILE")
-        sets = {split: self._stored(Source(name, split)) for split, name in self.sources.items()}
+        sets = {split: self._stored(self.source(split)) for split in self.sources}
         if "train" in sets and "val" not in sets:
             sets["train"], sets["val"] = self.cut_validation(sets["train"])
         self.record_sets = sets
@@ -173,6 +177,13 @@ class ToolDataModule(LightningDataModule):
     def _encode_with_sources(self, split: str, folder: Path) -> Json:
         sources = self.record_sets[split].feedback_sources()
         return {"feedback_sources": sources} | self.encode(split, folder)
+
+    def strata(self, split: str) -> Counter[str]:
+        """Rows by class, in order of name; empty where records have none."""
+        records = self.record_sets[split]
+        _, firsts, counts = np.unique(records.keys("stratum"), True, return_counts=True)
+        pairs = zip(map(self.stratum, records.at(firsts)), counts.tolist(), strict=True)
+        return Counter({name: count for name, count in sorted(pairs) if name})
 
     def costs(self, split: str) -> Array:
         return self.encoded[split].tables["rows"].array("cost")

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from tensorcode import checks
 from tensorcode.errors import InputError
 from tensorcode.tools.ranker import Ranker
@@ -50,12 +48,9 @@ class FeedbackDataModule(RankingDataModule):
     def label_counts(self) -> Counter[str]:
         """Training rows by label, for a labelled table; empty for records."""
         self.load_records()
-        train = self.record_sets["train"]
-        _, firsts, counts = np.unique(train.keys("stratum"), return_index=True, return_counts=True)
-        pairs = zip(map(self.stratum, train.at(firsts)), counts.tolist(), strict=True)
-        labels = Counter({label: count for label, count in sorted(pairs) if label})
+        labels = self.strata("train")
         if self.label_case == "refuse":
-            _refuse_case_twins(labels, train.label)
+            _refuse_case_twins(labels, self.sources["train"])
         return labels
 
     def attach(self, tool: Ranker) -> None:

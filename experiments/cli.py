@@ -21,6 +21,7 @@ COMMANDS = {
     "train": Command(
         "launch", "tool=TOOL data.train=FILE [data.test=FILE]", "train, evaluate and export"
     ),
+    "inspect": Command("inspection", "[tool=TOOL] data.train=FILE", "show how the data is read"),
     "evaluate": Command("evaluate", "artifact=DIR data.test=FILE", "measure an artifact"),
     "predict": Command("predict", "artifact=DIR input=FILE output=FILE", "predict for each record"),
     "validate": Command("validate", "artifact=DIR", "check that an artifact is whole and runs"),

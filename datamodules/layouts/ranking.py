@@ -1,6 +1,5 @@
 """What the feedback and outcome layouts share: rankers' own records and experience files."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,8 +11,7 @@ from tensorcode.tools.ranking_inputs import RankingKeys, checked_case, checked_e
 
 from ..reading import Columns, Row, Source, is_blank, read_number, read_value
 from ..record import RECORD_KEYS, Record, record_from
-
-log = logging.getLogger(__name__)
+from .experiences import feedback_of
 
 TargetCheck = Callable[[Any, Sequence[str]], object]
 
@@ -107,22 +105,7 @@ def is_experience(row: Row) -> bool:
 
 def experience_records(source: Source, keys: RankingKeys, check: TargetCheck) -> Iterator[Record]:
     """The ranking feedback in experience files, ours or those of `tensorcode` 0.4."""
-    from tensorcode.training.experience import read_experience
-
-    skipped = 0
-    for path in source.files:
-        experience = read_experience(path)
-        inputs = experience.inputs
-        if isinstance(inputs, dict) and inputs.keys() == {"mode", "inputs"}:
-            if inputs["mode"] != "rank":
-                skipped += 1
-                continue
-            inputs = inputs["inputs"]
-        with blaming(path):
-            inputs, target = checks.plain(inputs), checks.plain(experience.targets, "target")
+    for inputs, target, giver, place in feedback_of(source, "rank"):
+        with blaming(place):
             _checked_target(inputs, target, keys, check, labelled=True)
-        yield Record(inputs, target, str(path), experience.source)
-    if skipped == len(source.files):
-        raise InputError(f"{source.label} holds no experience of ranking")
-    if skipped:
-        log.warning("%s: left out %d experiences that are not of ranking", source.label, skipped)
+        yield Record(inputs, target, place, giver)

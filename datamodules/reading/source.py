@@ -24,6 +24,8 @@ class Source:
     def __init__(self, name: PathLike, split: str = "train") -> None:
         self.label = os.fspath(name)
         self.split = split
+        #: The first row's columns, each with the field that it was read as, once it has been read.
+        self.columns: dict[str, str | None] = {}
         path = Path(os.path.expanduser(self.label))  # noqa: PTH111 (Path's raises on "~typo")
         self.path = path if self.label and os.path.exists(path) else None  # noqa: PTH110
         self._hub_name = HUB_NAME.fullmatch(self.label)
@@ -52,7 +54,10 @@ class Source:
         for path in self.files:
             rows = file_rows(path, wanted or Columns({}))
             for row in _renamed(rows, wanted) if wanted else rows:
-                empty = False
+                if empty:
+                    empty, names = False, row.names or tuple(row.fields)
+                    fields = wanted.matched(names).items() if wanted else ()
+                    self.columns = dict.fromkeys(names) | {name: field for field, name in fields}
                 yield row
         if empty:
             raise self._no_rows()
