@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, Self
 
+import torch
+from torch import Tensor
+
 from tensorcode import checks
 from tensorcode.agent.calls import OPENER, parse_call
 from tensorcode.agent.foundation import FoundationModel
@@ -35,7 +38,7 @@ class Agent(PretrainedModule):
         config: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(config or {})
-        self.config = Settings.read(self.config).as_json()
+        self.configure()
         self.model, self.tokenizer = model, tokenizer
         self.tools = ToolRegistry() if tools is None else tools
         self.memory = EpisodicMemory() if memory is None else memory
@@ -78,6 +81,10 @@ class Agent(PretrainedModule):
     def stored_configuration(self) -> Json:
         parts = {"model": self.model.configuration(), "tokenizer": self.tokenizer.configuration()}
         return Settings.read(self.config).as_json() | parts
+
+    def configure(self, **settings: Any) -> None:
+        """Change settings, such as `max_turns` or `strategy`."""
+        self.config = Settings.read(self.config | checks.plain(settings)).as_json()
 
     def reset(self) -> None:
         """Start a new conversation. The episodic memory stays."""
@@ -128,6 +135,16 @@ class Agent(PretrainedModule):
         ]
         self._writer(settings).finish(rows)
         return [self._reply(row) for row in rows]
+
+    def loss(self, inputs: Any, target: str) -> Tensor:
+        """The mean loss a token of writing `target`, where `predict_batch` would write."""
+        prompt = self._opening(inputs, "inputs", Settings.read(self.config))
+        written = [*self.tokenizer.bare(checks.text(target, "target")), self.tokenizer.end_id]
+        ids = torch.tensor([(prompt + written)[-self.model.max_seq - 1 :]], device=self.device)
+        weights = torch.zeros(ids.shape[1] - 1, device=self.device)
+        weights[-len(written) :] = 1
+        batch = {"ids": ids[:, :-1], "labels": ids[:, 1:], "weights": weights}
+        return self.model.loss_terms(batch).mean()
 
     def _opening(self, item: Any, field: str, settings: Settings) -> list[int]:
         if settings.task == "text":

@@ -9,6 +9,12 @@ from torch import Tensor, nn
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
+from tensorcode.networks.batches import Batch, LossTerms
+from tensorcode.networks.losses import weighted
+from tensorcode.networks.token_loss import token_losses
+
+# Below this many tokens, holding every logit is cheaper than computing them twice.
+SMALL_VOCABULARY = 4096
 
 
 class CausalModel(nn.Module):
@@ -43,6 +49,22 @@ class CausalModel(nn.Module):
             raise InputError(f"token ids must be from 0 to {self.vocab_size - 1}")
         logits = self.logits(self.states(torch.atleast_2d(ids), cache))
         return logits[0] if ids.ndim == 1 else logits
+
+    def loss_terms(self, batch: Batch) -> LossTerms:
+        """Next-token loss from `ids`, `labels` and `weights` [B, T].
+
+        With `places`, logits are computed only at those positions of the flattened batch.
+        """
+        states = self.states(batch["ids"]).flatten(0, 1)
+        labels, weights = batch["labels"].flatten(), batch["weights"].flatten()
+        if "places" in batch:
+            states, labels, weights = (
+                part.index_select(0, batch["places"]) for part in (states, labels, weights)
+            )
+        if self.vocab_size > SMALL_VOCABULARY:
+            return weighted(token_losses(self.logits, states, labels), weights)
+        logits = self.logits(states).float()
+        return weighted(nn.functional.cross_entropy(logits, labels, reduction="none"), weights)
 
     @torch.no_grad()
     def update(self, learning_rate: float) -> None:

@@ -1,0 +1,176 @@
+"""Plain text and tool-use conversations for the agent."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from tensorcode.agent.model import SMALL_VOCABULARY
+from tensorcode.agent.transcript import READ, TEXT, encode_turns, record_turns
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.files import blaming
+from tensorcode.lightning.contract import Step
+from tensorcode.networks.batches import Array, Batch, Padding, Ragged, offsets_of, runs
+
+from .base import ToolDataModule
+from .layouts.conversations import conversation_records
+from .layouts.plain_text import document_records, is_plain_text, is_prose, passage_records
+from .reading import Source
+from .record import Record
+from .record_store import RecordSet, chunks
+from .tables import Table, TableWriter
+
+_MOST_PASSAGES = 250  # for validation: about a million characters
+
+
+class AgentDataModule(ToolDataModule):
+    """A split's tokens lie end to end, and a batch is a set of windows onto them.
+
+    A row is a record, except in training on text: there it is the place where a window starts.
+    """
+
+    def read(self, source: Source, *, labelled: bool = True) -> Iterator[Record]:
+        if labelled and is_prose(source):
+            yield from passage_records(source)
+        elif labelled and is_plain_text(source, self.columns):
+            yield from document_records(source, self.columns)
+        else:
+            for record in conversation_records(source, self.columns, labelled=labelled):
+                with blaming(record.place):
+                    record_turns(record.inputs, with_tools=True)
+                yield record
+
+    def load_records(self) -> None:
+        super().load_records()
+        tasks = {"text" in next(iter(records)).inputs for records in self.record_sets.values()}
+        if len(tasks) > 1:
+            raise InputError("some splits hold plain text and others conversations; give one kind")
+        self.task = "text" if tasks.pop() else "conversation"
+
+    def cut_validation(self, whole: RecordSet) -> tuple[RecordSet, RecordSet]:
+        """Running text gives up its end, as scattered passages would lie beside training text."""
+        if len(whole) < 2 or "continues" not in next(iter(whole)).inputs:
+            return super().cut_validation(whole)
+        cut = len(whole) - min(max(round(self.val_fraction * len(whole)), 1), _MOST_PASSAGES)
+        return replace(whole, rows=whole.rows[:cut]), replace(whole, rows=whole.rows[cut:])
+
+    def encoding_key(self) -> Any:
+        tool = self.tool
+        return [tool.tokenizer.configuration(), tool.model.max_seq, tool.config["describe_tools"]]
+
+    def encode(self, split: str, folder: Path) -> Json:
+        facts = dict.fromkeys(("tokens", "unknown_tokens", "longer_than_context"), 0)
+        with TableWriter(folder / "rows.arrow") as table:
+            for chunk in chunks(self.record_sets[split]):
+                opening = chunk[0] if not facts["tokens"] else None
+                encoded = [self._tokens(record, record is opening) for record in chunk]
+                ids = Ragged.of([ids for ids, _ in encoded], np.int32)
+                marks = Ragged.of([marks for _, marks in encoded], np.uint8)
+                weights = np.array([record.weight for record in chunk], np.float32)
+                table.append(ids=ids, marks=marks, weight=weights, cost=ids.lengths)
+                facts["tokens"] += len(ids.values)
+                facts["unknown_tokens"] += int((ids.values == self.tool.tokenizer.unknown_id).sum())
+                facts["longer_than_context"] += int((ids.lengths > self._context + 1).sum())
+        if self.task == "text":
+            del facts["longer_than_context"]
+        return dict(facts)
+
+    def _tokens(self, record: Record, opens_split: bool) -> tuple[list[int], list[int]]:
+        tokenizer, inputs = self.tool.tokenizer, record.inputs
+        if self.task == "conversation":
+            return encode_turns(tokenizer, record_turns(inputs, self.tool.config["describe_tools"]))
+        start = [] if inputs.get("continues") and not opens_split else list(tokenizer.start_ids)
+        text = tokenizer.bare(inputs["text"]) + [tokenizer.end_id] * (not inputs.get("continued"))
+        return start + text, [READ] * len(start) + [TEXT] * len(text)
+
+    @property
+    def _context(self) -> int:
+        return int(self.tool.model.max_seq)
+
+    def _table(self, split: str) -> Table:
+        return self.encoded[split].tables["rows"]
+
+    def _text_windows(self) -> tuple[int, int, int]:
+        """The number and width of an epoch's windows, and how far they can be shifted."""
+        targets = len(self._table("train").ragged("ids").values) - 1
+        width = min(self._context, targets)
+        count = max(targets // width - 1, 1)
+        return count, width, targets - count * width
+
+    def steps_per_epoch(self) -> int:
+        if self.task == "conversation":
+            return super().steps_per_epoch()
+        return -(-self._text_windows()[0] // self.batch_size)
+
+    def plan_epoch(self, epoch: int) -> Sequence[Array]:
+        if self.task == "conversation":
+            return super().plan_epoch(epoch)
+        count, width, slack = self._text_windows()
+        generator = np.random.default_rng([self.seed, epoch])
+        starts = generator.permutation(count) * width + generator.integers(slack + 1)
+        return np.split(starts, range(self.batch_size, count, self.batch_size))
+
+    def training_step(self, rank: int, ranks: int, padding: Padding, rows: Array) -> Step:
+        if self.task == "conversation":
+            return super().training_step(rank, ranks, padding, rows)
+        own, width = rows[rank::ranks], self._text_windows()[1]
+        most = self.micro_batch_size or max(self.max_cost // width, 1)
+        parts = [own[first : first + most] for first in range(0, len(own), most)]
+        batches = [self._windows("train", part, part + width, width) for part in parts]
+        return Step(batches, own, len(rows))
+
+    def collate(self, split: str, rows: Array, padding: Padding) -> Batch:
+        """Each record in windows counted back from its end, so its last turn sees the most."""
+        marks = self._table(split).ragged("marks")
+        first, last = marks.offsets[rows], marks.offsets[rows + 1] - 1
+        first = first - (marks.values[first] != READ)  # a passage goes on from the token before it
+        counts = np.maximum(-(-(last - first) // self._context), 1)
+        owners = np.repeat(np.arange(len(rows)), counts)
+        ends = last[owners] - runs(np.zeros_like(counts), offsets_of(counts)) * self._context
+        starts = np.maximum(ends - self._context, first[owners])
+        width = min(padding.fine(max((ends - starts).max(), 1)), self._context)
+        batch = self._windows(split, starts, ends, width) | {"owners": torch.from_numpy(owners)}
+        if self.tool.model.vocab_size > SMALL_VOCABULARY:
+            unlearnt = batch["marks"].flatten() == READ
+            size = padding.fine(len(unlearnt) - int(unlearnt.sum()))
+            batch["places"] = unlearnt.argsort(stable=True)[:size]
+        return batch
+
+    def _windows(self, split: str, starts: Array, ends: Array, width: int) -> Batch:
+        """Windows that read the tokens from each start and predict up to each end."""
+        table = self._table(split)
+        ids = table.ragged("ids")
+        places = starts[:, None] + np.arange(width + 1)
+        inside = places[:, 1:] <= ends[:, None]
+        places = np.minimum(places, ends[:, None])
+        tokens = ids.values[places].astype(np.int64)
+        marks = table.ragged("marks").values[places[:, 1:]] * inside
+        records = np.searchsorted(ids.offsets, places[:, 1:], "right") - 1
+        arrays = {
+            "ids": tokens[:, :-1].copy(),
+            "labels": tokens[:, 1:].copy(),
+            "marks": marks,
+            "weights": table.array("weight")[records] * (marks != READ),
+        }
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+    def learnt_tokens(self, split: str) -> Iterator[Array]:
+        """The learnt tokens of each record."""
+        ids, marks = (self._table(split).ragged(name) for name in ("ids", "marks"))
+        return (ids[row][marks[row] != READ] for row in range(len(ids)))
+
+    def notes(self) -> list[str]:
+        notes = []
+        for split, encoded in self.encoded.items():
+            if unknown := encoded.facts["unknown_tokens"]:
+                notes.append(f"{unknown:,} tokens of the {split} split are not in the vocabulary.")
+            if longer := encoded.facts.get("longer_than_context"):
+                notes.append(
+                    f"{longer:,} conversations of the {split} split are over {self._context:,} "
+                    "tokens long and were read in separate windows."
+                )
+        return notes

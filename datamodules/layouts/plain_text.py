@@ -1,0 +1,69 @@
+"""Text for a language model: whole files, or documents in a `text` column."""
+
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from pathlib import Path
+
+from tensorcode import checks
+from tensorcode.errors import InputError
+from tensorcode.files import blaming
+
+from ..reading import Columns, Source
+from ..reading.formats import suffix
+from ..reading.streams import open_text
+from ..record import Record
+from . import conversations, ranking
+
+COLUMNS = {
+    "text": ("content", "document", "prompt"),
+    **dict.fromkeys(("source", "group", "weight", "id"), ()),
+}
+_WHOLE_FILES = (".txt", ".text", ".md")
+_PASSAGE_CHARACTERS = 4096
+
+
+def is_prose(source: Source) -> bool:
+    return all(suffix(path) in _WHOLE_FILES for path in source.files)
+
+
+def is_plain_text(source: Source, columns: Mapping[str, str]) -> bool:
+    """Whole files, or rows with a text and nothing to reply."""
+    if is_prose(source) or "text" in columns:
+        return True
+    names = list(source.first(Columns(conversations.COLUMNS | COLUMNS)).fields)
+    spoken = Columns(conversations.COLUMNS, columns, conversations.PREFERRED).renamed(names)
+    return not {"messages", "target"} & set(spoken) and "text" in Columns(COLUMNS).renamed(names)
+
+
+def document_records(source: Source, columns: Mapping[str, str]) -> Iterator[Record]:
+    wanted = Columns(COLUMNS, columns)
+    for row in source.rows(wanted):
+        wanted.require(row, "text")
+        with blaming(row.place):
+            record = ranking.row_record(
+                row, {"text": checks.text(row.fields["text"], "text")}, None
+            )
+        yield record
+
+
+def passage_records(source: Source) -> Iterator[Record]:
+    """Each file in equal passages. `continues` and `continued` mark those that join others."""
+    for path in source.files:
+        length = _length(path)
+        # A multiple of ten passages makes the last tenth of them the last tenth of the text.
+        count = min(10 * -(-length // (10 * _PASSAGE_CHARACTERS)), length)
+        line = 1
+        with open_text(path) as file:
+            for start, end in pairwise(length * part // count for part in range(count + 1)):
+                text = file.read(end - start)
+                inputs = {"text": text, "continues": start > 0, "continued": end < length}
+                yield Record(inputs, None, f"{path}, line {line}")
+                line += text.count("\n")
+
+
+def _length(path: Path) -> int:
+    with open_text(path) as file:
+        length = sum(map(len, iter(lambda: file.read(2**20), "")))
+    if not length:
+        raise InputError(f"{path} is empty")
+    return length
