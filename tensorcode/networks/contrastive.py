@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from tensorcode.networks.batches import Batch
 from tensorcode.networks.encoder import TextEncoder
-from tensorcode.networks.losses import log_probabilities
+from tensorcode.networks.losses import log_probabilities, triplet_margin
 from tensorcode.networks.packing import mean_by_text
 
 TEMPERATURE = 0.05
@@ -31,3 +31,13 @@ def contrastive_losses(
     """[Q] from cosines [Q, D], a mask of the positives and one of the documents that compete."""
     log_p = log_probabilities(scores / temperature, compared)
     return -(log_p * positive).sum(1) / positive.sum(1).clamp(min=1)
+
+
+def triplet_losses(
+    queries: Tensor, documents: Tensor, positive: Tensor, negative: Tensor, margin: float
+) -> Tensor:
+    """[Q]: each query against its one positive and its nearest negative. Masks are [Q, D]."""
+    scores = similarities(queries, documents).detach()
+    nearest = torch.where(negative, scores, -torch.inf).argmax(1)
+    right, wrong = (documents.index_select(0, at) for at in (positive.int().argmax(1), nearest))
+    return triplet_margin(queries, right, wrong, margin) * negative.any(1)

@@ -3,14 +3,17 @@
 import copy
 from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from tensorcode import checks
+from tensorcode.artifacts.sentence_transformer import save_sentence_transformer
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
+from tensorcode.files import PathLike
 from tensorcode.networks.batches import Ragged
 from tensorcode.networks.contrastive import contrastive_losses, similarities, unit_vectors
 from tensorcode.networks.encoder import TextEncoder
@@ -80,11 +83,14 @@ class RetrievalEncoder(nn.Module):
 
     def loss(self, inputs: Mapping[str, Any], targets: Any) -> Tensor:
         """For `{queries, documents}` and a boolean matrix that marks each query's positives."""
-        given = checks.fields(inputs, "the input", ("queries", "documents"), optional=())
-        queries, documents = (checks.texts(given[key], key) for key in ("queries", "documents"))
-        positive = _checked_positives(targets, len(queries), len(documents))
+        queries, documents, marks = checked_feedback(inputs, targets)
         scores = similarities(*self(queries + documents).split([len(queries), len(documents)]))
-        return contrastive_losses(scores, positive.to(scores.device)).mean()
+        return contrastive_losses(scores, torch.tensor(marks, device=scores.device)).mean()
+
+    def save_sentence_transformer(self, directory: PathLike) -> Path:
+        """Write a folder from which sentence-transformers gives the same embeddings."""
+        model = self.encode.module.model
+        return save_sentence_transformer(directory, model, self.tokenizer, self.token_limit)
 
     def tokenize(self, texts: Sequence[str]) -> list[Tokens]:
         return self.tokenizer.encode(checks.texts(texts, "texts"), self.token_limit)
@@ -94,15 +100,20 @@ class RetrievalEncoder(nn.Module):
         return by_packs(partial(unit_vectors, encoder), rows, encoder.model.device)
 
 
-def _checked_positives(targets: object, queries: int, documents: int) -> Tensor:
-    rows = []
-    for index, given in enumerate(checks.items(targets, "targets", queries, queries)):
+def checked_feedback(
+    inputs: object, targets: object
+) -> tuple[list[str], list[str], list[list[bool]]]:
+    """Queries, documents and, for each query, which documents are its positives."""
+    given = checks.fields(inputs, "the input", ("queries", "documents"), optional=())
+    queries, documents = (checks.texts(given[key], key) for key in ("queries", "documents"))
+    marks = []
+    for index, row in enumerate(checks.items(targets, "targets", len(queries), len(queries))):
         field = f"targets[{index}]"
-        row = [checks.boolean(v, field) for v in checks.items(given, field, documents, documents)]
-        if not any(row):
+        cells = checks.items(row, field, len(documents), len(documents))
+        marks.append([checks.boolean(cell, field) for cell in cells])
+        if not any(marks[-1]):
             raise InputError(f"{field} marks no document as a positive")
-        rows.append(row)
-    return torch.tensor(rows)
+    return queries, documents, marks
 
 
 def pretrained_encoder(source: Foundation) -> tuple[Json, Any]:

@@ -51,11 +51,12 @@ class TemperatureCalibration(nn.Module):
     def forward(self, logits: Tensor) -> Tensor:
         return logits / self.temperature.to(logits.device)
 
-    def fit(self, logits: Tensor, labels: Tensor) -> Json:
-        """Choose the temperature with the lowest cross-entropy on these rows."""
+    def fit(self, logits: Tensor, labels: Tensor, *, sharpen: bool = True) -> Json:
+        """Choose the temperature with the lowest cross-entropy; at least 1 unless `sharpen`."""
         logits, labels = _checked_rows(logits, labels)
         options = (1.0, self.min_temperature, self.max_temperature, self._bisect(logits, labels))
         best = min(options, key=lambda t: nn.functional.cross_entropy(logits / t, labels).item())
+        best = best if sharpen else max(best, 1.0)
         report = {
             "before": evaluate_calibration(logits, labels),
             "after": evaluate_calibration(logits / best, labels),

@@ -1,0 +1,78 @@
+"""A split's queries, and what is known about how they relate to a corpus."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from tensorcode.checks import Json
+from tensorcode.networks.batches import Array, Ragged
+from tensorcode.tools.retrieval_encoder import RetrievalEncoder
+
+from .corpus import Corpus, text_key
+from .coverage import TokenCounts
+from .record import Record
+from .record_store import chunks
+from .tables import Table, TableWriter
+
+
+def write_queries(records: Iterable[Record], encoder: RetrievalEncoder, folder: Path) -> Json:
+    """One row a record, naming documents by key so that any corpus can resolve them."""
+    counts = TokenCounts(encoder.tokenizer.unknown_id)
+    with TableWriter(folder / "rows.arrow") as table:
+        for chunk in chunks(records):
+            queries = [record.inputs["query"] for record in chunk]
+            tokens = encoder.tokenize(queries)
+            ids = Ragged.of([encoded.ids for encoded in tokens], np.int32)
+            counts.add(queries, tokens, ids.values)
+            table.append(
+                ids=ids,
+                cost=ids.lengths,
+                key=np.array([text_key(query) for query in queries], np.uint64),
+                positives=_document_keys(chunk, "positives"),
+                negatives=_document_keys(chunk, "negatives"),
+                gains=Ragged.of([record.target["gains"] for record in chunk], np.float32),
+                weight=np.array([record.weight for record in chunk], np.float32),
+            )
+    return counts.facts()
+
+
+def _document_keys(records: list[Record], field: str) -> Ragged:
+    return Ragged.of([list(map(text_key, record.target[field])) for record in records], np.uint64)
+
+
+class Judgements:
+    """Rows that repeat a query share all its positives."""
+
+    def __init__(self, table: Table, corpus: Corpus) -> None:
+        self.corpus = corpus
+        self.tokens = table.ragged("ids")
+        self.weights = table.array("weight")
+        keys, positives, negatives = (
+            table.array("key"),
+            *map(table.ragged, ("positives", "negatives")),
+        )
+        _, self.distinct_rows, self._query = np.unique(keys, return_index=True, return_inverse=True)
+        #: The row and the document of each (query, positive) pair.
+        self.pair_rows = np.repeat(np.arange(len(keys)), positives.lengths)
+        self.pair_documents = corpus.find(positives.values)
+        self.negatives = Ragged(corpus.find(negatives.values), negatives.offsets)
+        #: The document that is the query's own text, or -1. It is neither right nor wrong.
+        self.own_documents = corpus.find(keys)
+        cells = self._query[self.pair_rows] * len(corpus) + self.pair_documents
+        cells, once = np.unique(cells, return_index=True)
+        self._gains = csr_array(
+            (table.ragged("gains").values[once], np.divmod(cells, len(corpus))),
+            shape=(len(self.distinct_rows), len(corpus)),
+        )
+
+    def relevant(self, rows: Array) -> tuple[Ragged, Ragged]:
+        """Each row's relevant documents, and their gains."""
+        found = self._gains[self._query[rows]]
+        return Ragged(found.indices, found.indptr), Ragged(found.data, found.indptr)
+
+    def never_negative(self, rows: Array, documents: Array) -> Array:
+        """[rows, documents]: true for a known positive and for the query's own text."""
+        known: Array = self._gains[self._query[rows]][:, documents].toarray() > 0
+        return known | (self.own_documents[rows, None] == documents)

@@ -1,0 +1,58 @@
+"""Loading and calling a retrieval encoder or a verifier in float32, through one library."""
+
+import json
+from collections.abc import Callable
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+from stopwatch import median_rate, read_spec, report
+
+Calls = tuple[Callable[[], Any], Callable[[list[Any]], Any]]  # to load, and to predict
+
+spec = read_spec()
+device, verifies = spec["device"], spec["job"] == "verifier"
+
+
+def ours() -> Calls:
+    from tensorcode.tools import Investigator
+
+    def load() -> Any:
+        return Investigator.from_pretrained(spec["artifact"], device=device)
+
+    tool = load()
+    if verifies:
+        return load, tool.verifier.check
+    return load, lambda rows: tool.episodic_encoder.embed([row["positive"] for row in rows]).cpu()
+
+
+def theirs() -> Calls:
+    """transformers loads faster than sentence-transformers, so it is the peer for that."""
+    import transformers
+    from sentence_transformers import CrossEncoder, SentenceTransformer
+
+    name, size = spec["foundation"], 256 if device == "cuda" else 32
+    auto = transformers.AutoModelForSequenceClassification if verifies else transformers.AutoModel
+
+    def load() -> Any:
+        return auto.from_pretrained(name).to(device), transformers.AutoTokenizer.from_pretrained(
+            name
+        )
+
+    if verifies:
+        judge = CrossEncoder(name, device=device)
+        return load, lambda rows: judge.predict(
+            [(row["premise"], row["hypothesis"]) for row in rows], batch_size=size
+        )
+    encoder = SentenceTransformer(name, device=device)
+    return load, lambda rows: encoder.encode([row["positive"] for row in rows], batch_size=size)
+
+
+rows = list(map(json.loads, Path(spec["pairs"]).read_text().splitlines()))
+load, predict = ours() if "artifact" in spec else theirs()
+fresh, batch = cycle(rows), rows[: 2048 if device == "cuda" else 96]
+report(
+    load=median_rate(load, seconds=1),
+    single=median_rate(lambda: predict([next(fresh)]), seconds=1),
+    batch=median_rate(lambda: predict(batch), len(batch)),
+)

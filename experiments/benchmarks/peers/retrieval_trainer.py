@@ -1,0 +1,34 @@
+"""sentence-transformers' own training on pairs, and perhaps its own evaluation of the result."""
+
+import json
+from pathlib import Path
+
+from datasets import Dataset
+from sentence_transformers import (
+    SentenceTransformer,
+    SentenceTransformerTrainer,
+    SentenceTransformerTrainingArguments,
+)
+from sentence_transformers.sentence_transformer.evaluation import InformationRetrievalEvaluator
+from sentence_transformers.sentence_transformer.losses import MultipleNegativesRankingLoss
+from stopwatch import read_spec, report
+from trainer_clock import Clock, training_arguments
+
+spec = read_spec()
+model = SentenceTransformer(spec["foundation"], device=spec["device"])
+model.max_seq_length = spec["max_tokens"]
+pairs = Dataset.from_list(list(map(json.loads, Path(spec["pairs"]).read_text().splitlines())))
+# This sampler is its answer to a document that is a positive of two queries in a batch.
+arguments = SentenceTransformerTrainingArguments(
+    **training_arguments(spec), batch_sampler="no_duplicates"
+)
+clock, loss = Clock(spec), MultipleNegativesRankingLoss(model)
+SentenceTransformerTrainer(model, arguments, pairs, loss=loss, callbacks=[clock]).train()
+model.save("trained")
+quality = {}
+if "search" in spec:
+    search = json.loads(Path(spec["search"]).read_text())
+    relevant = {query: set(documents) for query, documents in search["relevant"].items()}
+    evaluator = InformationRetrievalEvaluator(search["queries"], search["corpus"], relevant)
+    quality["ndcg_at_10"] = evaluator(model)["cosine_ndcg@10"]
+report(rate=clock.rate, **quality)

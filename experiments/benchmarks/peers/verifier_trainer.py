@@ -1,0 +1,32 @@
+"""transformers' Trainer on NLI pairs, tokenised beforehand and batched by length."""
+
+import json
+from pathlib import Path
+
+from datasets import Dataset
+from stopwatch import read_spec, report
+from trainer_clock import Clock, training_arguments
+from transformers import (
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    Trainer,
+    TrainingArguments,
+)
+
+spec = read_spec()
+tokenizer = AutoTokenizer.from_pretrained(spec["foundation"])
+model = AutoModelForSequenceClassification.from_pretrained(spec["foundation"])
+rows = list(map(json.loads, Path(spec["pairs"]).read_text().splitlines()))
+tokens = tokenizer([row["premise"] for row in rows], [row["hypothesis"] for row in rows])
+labels = [model.config.label2id[row["target"]] for row in rows]
+clock = Clock(spec)
+trainer = Trainer(
+    model,
+    TrainingArguments(**training_arguments(spec), train_sampling_strategy="group_by_length"),
+    train_dataset=Dataset.from_dict({**tokens, "labels": labels}),
+    processing_class=tokenizer,
+    callbacks=[clock],
+)
+trainer.train()
+trainer.save_model("trained")
+report(rate=clock.rate)

@@ -1,0 +1,122 @@
+"""What the jobs that train one part of an Investigator share."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from torch import nn
+
+from tensorcode import checks
+from tensorcode.artifacts.hub import find_artifact
+from tensorcode.artifacts.manifest import Manifest
+from tensorcode.errors import InputError
+from tensorcode.lightning.base import ToolModule
+from tensorcode.lightning.contract import Start
+from tensorcode.lightning.used_rows import UsedRows
+from tensorcode.networks.batches import Array
+from tensorcode.tools.investigator import Investigator
+from tensorcode.tools.loading import load_tool
+
+
+class PartModule(ToolModule[Investigator]):
+    """Trains the part and leaves the rest of the Investigator as it was."""
+
+    #: The Investigator's attribute that holds the part, and the field that describes it.
+    part_name: ClassVar[str]
+    part_field: ClassVar[str]
+    default_foundation: ClassVar[str]
+    tool_class = Investigator
+    ablations: tuple[str, ...] = ()
+
+    def __init__(self, tool: Investigator, **options: Any) -> None:
+        super().__init__(tool, **options)
+        if getattr(tool, self.part_name, None) is None:
+            raise InputError(f"this {type(tool).__name__} has no {self.part_name} to work on")
+        if self.workspace_ablation:
+            raise InputError(f"the {self.part_name} has no workspace to ablate")
+        self.used_rows: UsedRows | None = None
+        self._set_aside: list[nn.Parameter] = []
+
+    @classmethod
+    def add_part(cls, tool: Investigator, foundation: str, start: Start) -> None:
+        raise NotImplementedError
+
+    @property
+    def model(self) -> Any:
+        """The part's transformers model."""
+        raise NotImplementedError
+
+    def training_tokens(self) -> Iterable[Array]:
+        raise NotImplementedError
+
+    @classmethod
+    def completed(cls, start: Start) -> Start:
+        earlier = Manifest.read(find_artifact(start.init_from)).config if start.init_from else {}
+        if start.foundation or cls.part_field in earlier:
+            return start
+        return replace(start, foundation=cls.default_foundation)
+
+    @classmethod
+    def build_tool(cls, start: Start, data: Any) -> Investigator:
+        checks.choice(start.architecture, "architecture", ["standard"])
+        if start.freeze_foundation:
+            raise InputError("freeze_foundation leaves this job nothing to train")
+        tool = load_tool(start.init_from) if start.init_from else Investigator.without_ranker()
+        if not isinstance(tool, Investigator):
+            raise InputError(
+                f"init_from holds a {type(tool).__name__}; this job needs an Investigator"
+            )
+        if foundation := cls.completed(start).foundation:
+            cls.add_part(tool, foundation, start)
+        elif start.model:
+            raise InputError(
+                f"init_from already has this part, so model.{next(iter(start.model))} cannot "
+                "change. Leave it out, or name a foundation to replace the part."
+            )
+        return tool
+
+    def begin(self) -> None:
+        if "train" not in self.data.splits:
+            return
+        own = set(self.model.parameters())
+        self._set_aside = [p for p in self.tool.parameters() if p.requires_grad and p not in own]
+        for parameter in self._set_aside:
+            parameter.requires_grad_(False)
+        table = self.model.get_input_embeddings()
+        # An encoder-decoder reads its table through other modules too.
+        if (
+            type(table) is nn.Embedding
+            and table.weight.requires_grad
+            and not self.model.config.is_encoder_decoder
+        ):
+            self.used_rows = UsedRows(table, self.training_tokens())
+
+    def with_used_rows(self) -> AbstractContextManager[None]:
+        return self.used_rows.standing_in() if self.used_rows else nullcontext()
+
+    def on_validation_model_zero_grad(self) -> None:
+        super().on_validation_model_zero_grad()
+        self._write_back()
+
+    def on_train_end(self) -> None:
+        super().on_train_end()
+        self._write_back()
+
+    def _write_back(self) -> None:
+        if self.used_rows:
+            self.used_rows.write_back()
+
+    def finish(self) -> None:
+        if self.used_rows:
+            self.used_rows.release()
+        for parameter in self._set_aside:
+            parameter.requires_grad_(True)
+        self.used_rows, self._set_aside = None, []
+
+    def notes(self) -> list[str]:
+        part = self.part_name.replace("episodic_", "retrieval ")
+        trained = f"This run trained only the {part} (`tool.{self.part_name}`)."
+        if self.tool.has_ranker:
+            return [f"{trained} The other parts are unchanged from the earlier stages."]
+        return [f"{trained} The ranker is an untrained placeholder: do not use it to rank."]
