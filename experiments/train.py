@@ -31,7 +31,9 @@ from .settings import build, target_of
 def train(settings: Json, *extra_callbacks: Callback) -> Json | None:
     """Run, or go on with, the job that the settings describe. Rank 0 returns its record."""
     prepare_process()
-    folder, start = RunFolder(settings["output_dir"]), start_of(settings)
+    folder = RunFolder(settings["output_dir"])
+    module_class, _ = target_of(settings["module"], "module")
+    start = module_class.completed(start_of(settings))
     data: ToolData = build(settings["data"], "data")
     data.load_records()
     origin = provenance(start)
@@ -42,7 +44,7 @@ def train(settings: Json, *extra_callbacks: Callback) -> Json | None:
         return _already_finished(folder, settings)
 
     seed_everything(settings["seed"], verbose=False)
-    tool = target_of(settings["module"], "module")[0].build_tool(start, data)
+    tool = module_class.build_tool(start, data)
     tool.extras["job"] = settings["job"]
     module: ToolModule[Any] = build(settings["module"], "module", tool)
     checkpoints = Checkpoints(folder.checkpoints, **settings["checkpoint"])

@@ -57,7 +57,7 @@ def _rows(source: Source, wanted: Columns, labelled: bool) -> Iterator[Row]:
         return map(_hotpotqa_row, source.rows())
     if is_squad(first):
         return (question for row in source.rows() for question in squad_rows(row))
-    ranking.require_mapped(first, wanted, *(() if labelled else ranking.FEEDBACK_COLUMNS))
+    ranking.require_mapped(source, wanted, labelled)
     return source.rows(wanted)
 
 

@@ -101,6 +101,11 @@ class ToolModule(LightningModule, Generic[Tool]):
 
     # What it may change.
 
+    @classmethod
+    def completed(cls, start: Start) -> Start:
+        """The start as it will be used and recorded, such as with a default foundation."""
+        return start
+
     def default_optimization(self) -> Optimization:
         return Optimization()
 
