@@ -26,6 +26,7 @@ COMMANDS = {
     "predict": Command("predict", "artifact=DIR input=FILE output=FILE", "predict for each record"),
     "validate": Command("validate", "artifact=DIR", "check that an artifact is whole and runs"),
     "push": Command("push", "artifact=DIR repo_id=NAME", "upload an artifact to the Hub"),
+    "chat": Command("chat", "artifact=DIR", "talk to a Chatbot and correct it"),
     "benchmark": Command("benchmarks.run", "data_dir=DIR", "time each tool beside its peers"),
 }
 

@@ -23,7 +23,7 @@ CONFIG_PACKAGE = "tensorcode.conf"
 _NAMES = re.compile(
     r"output_dir|artifact|input|output|foundation|foundation_revision|revision|init_from|teacher"
     r"|repo_id|commit_message|data_dir|reference"
-    r"|corrections|data\.(train|val|test|cache_dir|columns\..+)|prompts\..+"
+    r"|corrections|session|source|system|data\.(train|val|test|cache_dir|columns\..+)|prompts\..+"
 )
 # Mappings whose keys are the user's to choose, so that they need no `+`.
 _OPEN = re.compile(r"(gates|prompts|data\.columns|loss\.class_weights)(\..+)?")

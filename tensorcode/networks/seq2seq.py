@@ -20,6 +20,7 @@ from tensorcode.networks.batches import EXACT, Batch, Padding, Ragged
 from tensorcode.networks.foundation import build_model, quiet_transformers
 from tensorcode.networks.token_loss import IGNORED, token_losses
 
+OnIds = Callable[[list[int]], None]
 AUTO_CLASS = "AutoModelForSeq2SeqLM"
 # Generation settings that leave greedy decoding as it is.
 _NEUTRAL = {
@@ -61,17 +62,23 @@ def set_generation(model: Any, stored: object) -> None:
 
 
 def prompt_batch(prompts: Ragged, pad_id: int, left: bool, padding: Padding = EXACT) -> Batch:
-    ids, mask = _padded(prompts, padding.fine(prompts.lengths.max()), pad_id, left)
+    ids, mask = _padded(prompts, padding.fine(_width(prompts, 32, padding)), pad_id, left)
     return {"ids": ids, "mask": mask}
 
 
 def target_batch(targets: Ragged, pad_id: int, left: bool, padding: Padding = EXACT) -> Batch:
-    labels, _ = _padded(targets, padding.coarse(targets.lengths.max()), pad_id, left)
+    labels, _ = _padded(targets, padding.coarse(_width(targets, 16, padding)), pad_id, left)
     real = labels != pad_id
-    # With static shapes, some ignored places fill the list up.
-    count = min(padding.coarse(max(int(real.sum()), labels.shape[1])), labels.numel())
+    # With static shapes, ignored places fill the list up; a small batch lists them all.
+    count = padding.coarse(max(int(real.sum()), 1024 * padding.static))
     labelled = (~real).flatten().argsort(stable=True)[:count]
     return {"labels": labels.masked_fill(~real, IGNORED), "labelled": labelled}
+
+
+def _width(rows: Ragged, step: int, padding: Padding) -> int:
+    """Each pair of widths needs a CUDA graph of its own, so static ones move in steps."""
+    longest = int(rows.lengths.max())
+    return -(-longest // step) * step if padding.static else longest
 
 
 def _padded(rows: Ragged, width: int, pad_id: int, left: bool) -> tuple[Tensor, Tensor]:
@@ -108,7 +115,7 @@ def generate(
     mask: Tensor,
     limit: int,
     beams: int | None = None,
-    on_ids: Callable[[list[int]], None] | None = None,
+    on_ids: OnIds | None = None,
 ) -> list[list[int]]:
     """One output a row under the stored settings, or all `beams` of each row in turn.
 

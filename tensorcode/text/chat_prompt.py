@@ -12,12 +12,7 @@ Messages = Sequence[Mapping[str, str]]
 
 class ChatPrompt(NamedTuple):
     messages: Messages  # those that the model sees
-    tokens: Tokens  # cut only if the newest message is too long by itself
-    dropped: int  # older messages that did not fit
-
-    @property
-    def truncated(self) -> bool:
-        return self.tokens.cut or self.dropped > 0
+    tokens: Tokens  # `cut` if messages were dropped, too
 
 
 def fit_prompts(
@@ -27,9 +22,9 @@ def fit_prompts(
     choices = [_shorter_and_shorter(messages, max_turns) for messages in conversations]
     whole = tokenizer.encode([transcript(options[0]) for options in choices], limit)
     return [
-        _longest_fit(options, tokenizer, limit)
+        _longest_fit(options, tokens.full_length, tokenizer, limit)
         if tokens.cut and len(options) > 1
-        else ChatPrompt(options[0], tokens, 0)
+        else ChatPrompt(options[0], tokens)
         for options, tokens in zip(choices, whole, strict=True)
     ]
 
@@ -42,23 +37,26 @@ def _shorter_and_shorter(messages: Messages, max_turns: int) -> list[Messages]:
     return options if options and len(options[-1]) == 1 else [*options, messages[-1:]]
 
 
-def _longest_fit(options: list[Messages], tokenizer: StoredTokenizer, limit: int) -> ChatPrompt:
+def _longest_fit(
+    options: list[Messages], full_length: int, tokenizer: StoredTokenizer, limit: int
+) -> ChatPrompt:
     def encoded(messages: Messages) -> Tokens:
         return tokenizer.encode([transcript(messages)], limit)[0]
 
     best = options[
         bisect_left(options, True, 1, len(options) - 1, key=lambda m: not encoded(m).cut)
     ]
-    return ChatPrompt(best, encoded(best), len(options[0]) - len(best))
+    return ChatPrompt(best, Tokens(encoded(best).ids, full_length))
 
 
 def seen_messages(prompt: ChatPrompt, tokenizer: StoredTokenizer) -> list[dict[str, str]]:
     """Copies of the prompt's messages, without any text that was cut off."""
     messages = [dict(message) for message in prompt.messages]
-    if prompt.tokens.cut:
-        (message,), line = messages, transcript(messages)
-        spans = tokenizer.backend.encode(line, add_special_tokens=False).offsets
-        lost = prompt.tokens.full_length - len(prompt.tokens.ids)
-        spans = spans[lost:] if tokenizer.cuts_left else spans[:-lost]
-        message["text"] = line[max(spans[0][0], len(line) - len(message["text"])) : spans[-1][1]]
+    if prompt.tokens.cut and len(messages) == 1:
+        line, text = transcript(messages), messages[0]["text"]
+        encoding = tokenizer.backend.encode(line, add_special_tokens=False)
+        room = len(prompt.tokens.ids) - tokenizer.backend.num_special_tokens_to_add(False)
+        if room < len(encoding):
+            spans = encoding.offsets[-room:] if tokenizer.cuts_left else encoding.offsets[:room]
+            messages[0]["text"] = line[max(spans[0][0], len(line) - len(text)) : spans[-1][1]]
     return messages

@@ -44,7 +44,7 @@ class ChatSession:
             "text": reply,
             "source_ids": [message["source_id"] for message in evidence],
             "evidence": evidence,
-            "input_truncated": prompt.truncated,
+            "input_truncated": prompt.tokens.cut,
         }
         self.commit(value, receipt)
         return reply

@@ -1,11 +1,11 @@
 """A sequence-to-sequence model whose decoder reads through a workspace."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from tensorcode import checks
 from tensorcode.artifacts.stamps import STAMP, reader_version, restamped
@@ -14,12 +14,12 @@ from tensorcode.errors import InputError
 from tensorcode.files import PathLike, fingerprint
 from tensorcode.limits import MAX_TOKENS
 from tensorcode.networks import seq2seq
-from tensorcode.networks.batches import EXACT, Array, Batch, LossTerms, Padding, Ragged, to_device
-from tensorcode.networks.chat_memory import MEMORY_MODES, contextualised
+from tensorcode.networks.batches import EXACT, Array, Batch, Padding, Ragged, to_device
+from tensorcode.networks.chat import MEMORY_MODES, ChatNetwork
 from tensorcode.networks.foundation import Foundation, config_json, max_positions
 from tensorcode.networks.layers import evaluating
-from tensorcode.networks.token_loss import IGNORED
-from tensorcode.networks.workspace import Workspace, checked_ablation
+from tensorcode.networks.seq2seq import OnIds
+from tensorcode.networks.workspace import checked_ablation
 from tensorcode.text.chat_prompt import ChatPrompt, Messages, fit_prompts
 from tensorcode.text.prompts import Prompts
 from tensorcode.text.tokenizer import StoredTokenizer
@@ -40,7 +40,7 @@ _REQUIRED = ("foundation_config", "tokenizer_json")
 _CPU_TOKENS, _GPU_TOKENS = 4096, 32_768
 
 
-class Chatbot(PretrainedModule):
+class Chatbot(PretrainedModule, ChatNetwork):
     config_fields = (
         *_REQUIRED,
         *_DEFAULTS,
@@ -55,12 +55,9 @@ class Chatbot(PretrainedModule):
         )
         self._pad_id = self.tokenizer.pad_id
         untied = checks.boolean(config.get("untied_lm_head", False), "untied_lm_head")
-        self.foundation = seq2seq.build(config["foundation_config"], untied_head=untied)
+        foundation = seq2seq.build(config["foundation_config"], untied_head=untied)
+        self.build_layers(foundation, config["memory_mode"], **_WORKSPACE | config["workspace"])
         self._adopt_generation_settings()
-        width = self.foundation.config.d_model
-        self.workspace = Workspace(width, **_WORKSPACE | config["workspace"])
-        self.memory_projection = nn.Linear(width, width)
-        self.memory_gate = nn.Parameter(torch.tensor(0.01))
         self.investigator: Any = None
         if config.get("cognition") is not None:
             raise InputError("cognition is not supported")
@@ -130,7 +127,7 @@ class Chatbot(PretrainedModule):
             "abstention_policy": "authored" if cognitive else None,
         }
 
-    # Text to tensors
+    # Between text and tensors
 
     def limit(self, name: str) -> int:
         """A configured token limit, lowered to what the foundation has positions for."""
@@ -157,57 +154,35 @@ class Chatbot(PretrainedModule):
         batch = seq2seq.prompt_batch(prompts, *layout)
         return batch if targets is None else batch | seq2seq.target_batch(targets, *layout)
 
-    # The network
-
-    def read(self, batch: Batch, ablation: str | None = None) -> dict[str, Tensor]:
-        """The decoder's memory (`conditioning`), its mask, and the workspace's weights."""
-        mask = batch["mask"]
-        encoded = seq2seq.encode(self.foundation, batch["ids"], mask)
-        states = encoded.to(self.memory_gate.dtype)
-        slots, attention, relations = self.workspace(states, mask)
-        if ablation == "bypass":
-            memory = states
-        elif self.config["memory_mode"] == "slots":
-            memory, mask = slots, mask.new_ones(slots.shape[:2])
-        else:
-            memory = contextualised(states, mask, slots, self.memory_projection, self.memory_gate)
-        memory = (torch.zeros_like(memory) if ablation == "zero" else memory).to(encoded.dtype)
-        return {
-            "conditioning": memory,
-            "mask": mask,
-            "attention": attention,
-            "relations": relations,
-        }
-
-    def target_losses(self, batch: Batch, ablation: str | None = None) -> LossTerms:
-        """For each example [B]: the summed loss of its target, and its number of tokens."""
-        read = self.read(batch, ablation)
-        totals = seq2seq.target_losses(self.foundation, read["conditioning"], read["mask"], batch)
-        return LossTerms(totals, (batch["labels"] != IGNORED).sum(1))
-
     def _checked_read(self, prompts: Ragged, ablation: str | None) -> dict[str, Tensor]:
-        read = self.read(to_device(self.batch(prompts), self.device), checked_ablation(ablation))
+        batch = to_device(self.batch(prompts), self.device)
+        read = self.read(self.encode(batch), batch["mask"], checked_ablation(ablation))
         _require_finite(read["conditioning"])
         return read
+
+    def texts_given(
+        self, read: dict[str, Tensor], beams: int | None = None, on_ids: OnIds | None = None
+    ) -> list[str]:
+        memory, limit = (read["conditioning"], read["mask"]), self.limit("max_new_tokens")
+        outputs = seq2seq.generate(self.foundation, *memory, limit, beams, on_ids)
+        return [self.tokenizer.decode(ids) for ids in outputs]
 
     def generate_ids(
         self,
         prompts: Ragged,
         ablation: str | None = None,
         beams: int | None = None,
-        on_ids: Callable[[list[int]], None] | None = None,
+        on_ids: OnIds | None = None,
     ) -> list[list[str]]:
         """The texts for each tokenised prompt. Prompts of like length are decoded together."""
-        budget = (_CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS) // (beams or 1)
-        limit, count = self.limit("max_new_tokens"), beams or 1
+        budget, count = _CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS, beams or 1
         texts: list[list[str]] = [[] for _ in range(len(prompts))]
-        with evaluating(self):
-            for rows in _similar_lengths(prompts.lengths, budget):
+        with evaluating(self), torch.inference_mode():
+            for rows in _similar_lengths(prompts.lengths, budget // count):
                 read = self._checked_read(prompts.take(rows), ablation)
-                memory = (read["conditioning"], read["mask"])
-                outputs = seq2seq.generate(self.foundation, *memory, limit, beams, on_ids)
-                for row, ids in zip(rows.repeat(count), outputs, strict=True):
-                    texts[row].append(self.tokenizer.decode(ids))
+                found = self.texts_given(read, beams, on_ids)
+                for row, text in zip(rows.repeat(count), found, strict=True):
+                    texts[row].append(text)
         return texts
 
     # Stateless calls

@@ -38,7 +38,7 @@ def test_only_as_many_old_turns_are_dropped_as_need_be(bot):
     roles = ["user", "assistant"] * 3 + ["user"]
     messages = [{"role": role, "text": "disk full"} for role in ["system", *roles]]
     (prompt,) = bot.chat_prompts([messages])
-    assert prompt.messages == [messages[0], *messages[-3:]] and prompt.dropped == 4
+    assert prompt.messages == [messages[0], *messages[-3:]] and prompt.tokens.cut
 
 
 def test_streamed_pieces_make_up_the_reply(tmp_path):

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from tensorcode.artifacts.manifest import MANIFEST
 from tensorcode.artifacts.stamps import restamped
 from tensorcode.errors import InputError
+from tensorcode.lightning.adapters import checkpoint_gradients
 from tensorcode.networks import t5, token_loss
 from tensorcode.networks.batches import Padding, Ragged
-from tensorcode.networks.chat_memory import contextualised
+from tensorcode.networks.chat import contextualised
 from tensorcode.tools import Chatbot
 from tests import tiny
 
@@ -79,7 +80,7 @@ def test_gradient_checkpointing_changes_no_gradient_even_with_dropout(tiny_flan)
     for _ in range(2):
         torch.manual_seed(0)
         found.append(torch.autograd.grad(bot.loss_batch(PROMPTS, TARGETS), [*bot.parameters()]))
-        bot.foundation.gradient_checkpointing_enable()
+        checkpoint_gradients(bot.foundation)
     torch.testing.assert_close(*found)
 
 

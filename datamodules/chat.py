@@ -1,0 +1,186 @@
+"""Conversations for the Chatbot. Each assistant turn is an example."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.files import PathLike, blaming
+from tensorcode.lightning.chatbot import prompt_tokens
+from tensorcode.networks.batches import Array, Batch, Padding, Ragged
+from tensorcode.text.tokenizer import Tokens
+from tensorcode.tools.chatbot import Chatbot
+
+from .base import ToolDataModule
+from .layouts.conversations import COLUMNS, conversation_records, is_supervised
+from .layouts.experiences import feedback_of
+from .layouts.ranking import is_experience
+from .reading import Columns, Source
+from .record import Record
+from .record_store import chunks
+from .tables import Table, TableWriter
+
+_SIDES = {"prompts": "max_input_tokens", "replies": "max_target_tokens"}
+
+
+class ChatDataModule(ToolDataModule):
+    """A record holds `messages` or, from an experience file, a `prompt` that is taken as it is."""
+
+    max_cost = 10_240
+
+    def __init__(
+        self, *splits: PathLike | None, max_unknown_share: float = 0.25, **options: Any
+    ) -> None:
+        super().__init__(*splits, **options)
+        self.max_unknown_share = checks.number(max_unknown_share, "data.max_unknown_share", 0, 1)
+
+    @property
+    def bot(self) -> Chatbot:
+        bot: Chatbot = self.tool
+        return bot
+
+    def read(self, source: Source, *, labelled: bool = True) -> Iterator[Record]:
+        if is_experience(source.first(Columns(COLUMNS, self.columns))):
+            yield from _experience_records(source)
+            return
+        for record in conversation_records(source, self.columns, labelled=labelled):
+            for index, message in enumerate(record.inputs["messages"]):
+                if "calls" in message or message["role"] == "tool":
+                    raise InputError(
+                        f"{record.place}: messages[{index}] is a tool call or its result, and a "
+                        "Chatbot has no tools. Train on such conversations with tool=agent."
+                    )
+            yield record
+
+    def duplicate_key(self, record: Record) -> str:
+        if "messages" in record.inputs:  # the same question, whatever the answer
+            record = replace(record, inputs={"messages": record.inputs["messages"][:-1]})
+        return super().duplicate_key(record)
+
+    def training_texts(self) -> Iterator[str]:
+        for record in self.record_sets["train"]:
+            if "prompt" in record.inputs:
+                yield from (record.inputs["prompt"], *record.target)
+            yield from (f"{m['role']}: {m['text']}" for m in record.inputs.get("messages", ()))
+
+    def training_replies(self) -> Iterator[str]:
+        return (turn.target[0] for r in self.record_sets["train"] for turn in _turns(r, 0))
+
+    def encoding_key(self) -> Any:
+        return self.bot.config
+
+    def encode(self, split: str, folder: Path) -> Json:
+        counts: dict[str, Counter[str]] = {side: Counter() for side in _SIDES}
+        turns = (
+            (row, number, turn)
+            for row, record in enumerate(self.record_sets[split])
+            for number, turn in enumerate(_turns(record, self.bot.config["max_turns"]))
+        )
+        with TableWriter(folder / "rows.arrow") as table:
+            for chunk in chunks(turns):
+                rows, numbers, records = zip(*chunk, strict=True)
+                ids = {}
+                for side, tokens in self._tokens(records).items():
+                    ids[side] = Ragged.of([encoded.ids for encoded in tokens], np.int32)
+                    counts[side].update(
+                        texts=len(tokens),
+                        truncated_texts=sum(encoded.cut for encoded in tokens),
+                        tokens=len(ids[side].values),
+                        unknown_tokens=int(
+                            np.sum(ids[side].values == self.bot.tokenizer.unknown_id)
+                        ),
+                    )
+                table.append(
+                    **ids,
+                    cost=ids["prompts"].lengths + ids["replies"].lengths,
+                    weight=np.array([record.weight for record in records], np.float32),
+                    record=np.array(rows),
+                    turn=np.array(numbers),
+                )
+        return {side: dict(counts[side]) for side in _SIDES}
+
+    def _tokens(self, records: Sequence[Record]) -> dict[str, list[Tokens]]:
+        replies, limit = [r.target[0] for r in records], self.bot.limit("max_target_tokens")
+        return {
+            "prompts": prompt_tokens(self.bot, records),
+            "replies": self.bot.tokenizer.encode(replies, limit),
+        }
+
+    def attach(self, tool: Any) -> None:
+        super().attach(tool)
+        for side in _SIDES if "train" in self.splits else ():
+            share = _unknown_share(self.encoded["train"].facts[side])
+            if share > self.max_unknown_share:
+                raise InputError(
+                    f"the tokenizer reads {share:.0%} of the training {side} as unknown tokens: "
+                    "it was probably not made for this language. Name a foundation that was, train "
+                    "from scratch with foundation=null, or set data.max_unknown_share=1."
+                )
+
+    def table(self, split: str) -> Table:
+        return self.encoded[split].tables["rows"]
+
+    def collate(self, split: str, rows: Array, padding: Padding) -> Batch:
+        table = self.table(split)
+        prompts, replies = (table.ragged(side).take(rows) for side in _SIDES)
+        weights = torch.from_numpy(table.array("weight")[rows])
+        return self.bot.batch(prompts, replies, padding) | {"weight": weights}
+
+    def records(self, split: str, rows: Iterable[int] | None = None) -> Iterator[Record]:
+        """Each example as a conversation that ends with the reply to learn."""
+        table, stored = self.table(split), self.record_sets[split]
+        opened, turns = None, []
+        for row in range(len(table)) if rows is None else rows:
+            if opened != (index := table.array("record")[row]):
+                (record,) = stored.at([index])
+                opened, turns = index, list(_turns(record, self.bot.config["max_turns"]))
+            yield turns[table.array("turn")[row]]
+
+    def notes(self) -> list[str]:
+        notes = []
+        for split, encoded in self.encoded.items():
+            for side, limit in _SIDES.items():
+                facts = encoded.facts[side]
+                if facts["truncated_texts"]:
+                    notes.append(
+                        f"{facts['truncated_texts']:,} of {facts['texts']:,} {split} {side} were "
+                        f"shortened to {self.bot.limit(limit)} tokens (model.{limit})."
+                    )
+                if (share := _unknown_share(facts)) > 0.01:
+                    notes.append(f"{share:.0%} of the tokens in {split} {side} are unknown ones.")
+        return notes
+
+
+def _unknown_share(facts: Json) -> float:
+    return float(facts["unknown_tokens"] / facts["tokens"])
+
+
+def _turns(record: Record, max_turns: int) -> Iterator[Record]:
+    """The conversation up to each supervised reply, as far back as a session would remember."""
+    if "messages" not in record.inputs:
+        yield record
+        return
+    messages = record.inputs["messages"]
+    for index, message in enumerate(messages):
+        if index and is_supervised(message):
+            start = max(index - 2 * max_turns - 1, 0)
+            system = messages[:1] if start and messages[0]["role"] == "system" else []
+            accepted = record.target if index == len(messages) - 1 else [message["text"]]
+            inputs = {"messages": system + messages[start : index + 1]}
+            yield replace(record, inputs=inputs, target=accepted)
+
+
+def _experience_records(source: Source) -> Iterator[Record]:
+    for inputs, targets, who, place in feedback_of(source, "rank"):
+        with blaming(place):
+            prompts = checks.texts(inputs, "inputs")
+            replies = checks.texts(checks.items(targets, "targets", *[len(prompts)] * 2), "targets")
+        for prompt, reply in zip(prompts, replies, strict=True):
+            yield Record({"prompt": prompt}, [reply], place, who)
