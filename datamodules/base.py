@@ -22,7 +22,7 @@ from .cache import cache_root, code_fingerprint, prepared
 from .reading import Source
 from .record import Record
 from .record_store import TABLE, RecordSet, write_records
-from .splits import normalised, validation_mask
+from .splits import normalised, validation_mask, why_none_is_spare
 from .tables import Table, open_tables
 
 
@@ -158,10 +158,7 @@ class ToolDataModule(LightningDataModule):
         duplicates, groups, strata = map(whole.keys, ("duplicate", "group", "stratum"))
         held_out = validation_mask(duplicates, groups, strata, self.val_fraction, self.seed)
         if not held_out.any():
-            raise InputError(
-                f"{whole.label} has too few distinct records ({len(whole)} in all) to set any "
-                "aside for validation. Add more, or give data.val=FILE."
-            )
+            raise InputError(f"{whole.label} {why_none_is_spare(duplicates, groups, strata)}")
         return replace(whole, rows=whole.rows[~held_out]), replace(whole, rows=whole.rows[held_out])
 
     def attach(self, tool: Any) -> None:

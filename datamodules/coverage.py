@@ -42,17 +42,17 @@ def _unknown_share(facts: Json) -> float:
 
 def refuse_unreadable(splits: Mapping[str, Json], has_foundation: bool, limit: float) -> None:
     train = splits["train"]
-    advice = f"Use foundation={MULTILINGUAL}, or set data.max_unknown_share=1 to go on regardless."
+    advice = f"foundation={MULTILINGUAL}, or set data.max_unknown_share=1 to go on regardless."
     if has_foundation and _unknown_share(train) > limit:
         raise InputError(
             f"the foundation's tokenizer reads {_unknown_share(train):.0%} of the training text "
-            f"as unknown tokens: it was probably not made for this language. {advice}"
+            f"as unknown tokens: it was probably not made for this language. Use {advice}"
         )
     if not has_foundation and train["unspaced_texts"] / train["texts"] > limit:
         raise InputError(
             "much of the training text is in a script without spaces (such as Chinese, Japanese "
             "or Thai). A word vocabulary would take each phrase for one word, and new text for "
-            f"unknown tokens. Put spaces between the words. Or: {advice}"
+            f"unknown tokens. Put spaces between the words, use {advice}"
         )
 
 

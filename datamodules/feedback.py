@@ -1,5 +1,6 @@
 """The DataModule of Investigator and Decision: which hypothesis was right."""
 
+import difflib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -68,10 +69,11 @@ class FeedbackDataModule(RankingDataModule):
         if not self._label_index:
             raise InputError("the record lacks the field 'hypotheses', and the tool has no labels")
         if record.target not in self._label_index:
-            known = checks.unknown_names("label", [record.target], list(self._label_index)[:100])
+            closest = difflib.get_close_matches(record.target[:80], self._label_index, n=1)
+            hint = f" (did you mean {closest[0]!r:.60}?)" if closest else ""
             raise InputError(
-                f"the label {record.target!r:.60} does not occur in training. Add training rows "
-                f"for it, or mend or remove this row. {known}"
+                f"the label {record.target!r:.60} does not occur in training{hint}. "
+                "Add training rows for it, or mend or remove this row."
             )
         return Target([self._label_index[record.target]], [1.0])
 

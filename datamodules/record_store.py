@@ -40,10 +40,11 @@ def write_records(
     duplicate_key: Callable[[Record], str],
     stratum: Callable[[Record], str],
 ) -> None:
-    count = 0
+    count, weight = 0, 0.0
     with TableWriter(folder / TABLE) as table:
         for chunk in chunks(records):
             count += len(chunk)
+            weight += sum(record.weight for record in chunk)
             duplicates = _keys(map(duplicate_key, chunk))
             grouped = np.array([record.group is not None for record in chunk])
             table.append(
@@ -54,6 +55,10 @@ def write_records(
             )
         if not count:
             raise InputError(f"{label} holds no records")
+        if not weight:
+            raise InputError(
+                f"{label}: every weight is 0. Mend it, or set data.columns.weight=null"
+            )
 
 
 def _serialised(r: Record) -> str:

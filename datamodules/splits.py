@@ -43,6 +43,25 @@ def validation_mask(
     return np.isin(cluster, spare[: np.searchsorted(np.cumsum(sizes[spare]), wanted) + 1])
 
 
+def why_none_is_spare(duplicates: Array, groups: Array, strata: Array) -> str:
+    """Why `validation_mask` held nothing out, and what to do."""
+    distinct = len(np.unique(duplicates))
+    if distinct > 1 and len(np.unique(groups)) == 1:
+        return (
+            "has all its records in one group, so none can be set aside for validation. "
+            "Give data.val=FILE, or ignore groups with data.columns.group=null."
+        )
+    if distinct > 2 and len(np.unique(strata)) >= distinct:
+        return (
+            "has no label with two distinct records, so none can be set aside for validation. "
+            "Name the column of labels with data.columns.target=COLUMN, or give data.val=FILE."
+        )
+    return (
+        f"has too few distinct records ({distinct:,}) to set any aside for validation. "
+        "Add more, or give data.val=FILE."
+    )
+
+
 def _clusters(*keys: Array) -> Array:
     rows = np.arange(len(keys[0]))
     firsts = []

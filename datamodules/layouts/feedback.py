@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import unicodedata
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
@@ -115,7 +116,8 @@ def _refuse_near_misses(names: tuple[str, ...]) -> None:
 def _label(value: Any, column: str) -> str:
     if isinstance(value, bool | int | float):
         return json.dumps(checks.plain(value, column))
-    return checks.text(value, column).strip()
+    # One accented letter has two spellings in Unicode, which no reader could tell apart.
+    return unicodedata.normalize("NFC", checks.text(value, column).strip())
 
 
 def _table_record(row: Row, names: Mapping[str, str], labelled: bool) -> Record:

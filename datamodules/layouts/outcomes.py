@@ -97,7 +97,8 @@ def _observations(source: Source, wanted: Columns) -> Iterator[tuple[Any, Any]]:
 
 def _table_records(source: Source, wanted: Columns) -> Iterator[Record]:
     """Rows that share a goal are the plans of one record; a repeated plan is listed again."""
-    for (inputs, giver, group, weight), rows in grouped(_observations(source, wanted)):
+    records = grouped(_observations(source, wanted), split_few=source.split == "train")
+    for (inputs, giver, group, weight), rows in records:
         places, ids, plans, outcomes = zip(*rows, strict=True)
         # An `id` column names either each row's plan or the record that they form.
         distinct = set(ids)
