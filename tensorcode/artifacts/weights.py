@@ -21,6 +21,9 @@ _INITIALISERS = {"normal_", "uniform_", "kaiming_uniform_", "trunc_normal_"}
 _UNSTORED_VALUES = 2**25
 # A tied matrix is allocated once per name before it is tied.
 _ALLOCATIONS_PER_STORED = 5
+# Larger files stay memory-mapped, as in transformers. A copy is aligned as the saved model was,
+# so it repeats that model's results to the last bit.
+_COPIED_BYTES = 32 * 2**20
 
 
 def checksum(path: Path) -> str:
@@ -116,7 +119,7 @@ def load_weights(module: nn.Module, path: Path) -> None:
     stored = load_file(path)
     if name := first_non_finite(stored):
         raise WeightsError(f"{path}: tensor {name} holds NaN or infinity")
-    problems = []
+    small_file, problems = path.stat().st_size <= _COPIED_BYTES, []
     for names, tensor in tied_groups(module):
         name = next((name for name in names if name in stored), None)
         if name is None:
@@ -129,7 +132,7 @@ def load_weights(module: nn.Module, path: Path) -> None:
             problems.append(f"{name} has dtype {value.dtype}, not {tensor.dtype}")
         else:
             with torch.no_grad():
-                tensor.data = value
+                tensor.data = value.clone() if small_file else value
     problems += [f"{name} is unexpected" for name in stored]
     if problems:
         more = f" and {len(problems) - 5} more" if len(problems) > 5 else ""

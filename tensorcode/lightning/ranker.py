@@ -16,11 +16,14 @@ from tensorcode.lightning.optimization import Optimization
 from tensorcode.networks.batches import Batch
 from tensorcode.networks.foundation import Foundation
 from tensorcode.text.prompts import Prompts
-from tensorcode.text.vocabulary import build_vocabulary
+from tensorcode.text.vocabulary import Vocabulary, build_vocabulary
+from tensorcode.tools.investigator import Investigator
 from tensorcode.tools.ranker import Ranker
 
 _VOCABULARY_DIMENSIONS = 128
 _VOCABULARY_SIZE = 50_000
+# From here on the scorer's products outweigh the casts that bf16 adds.
+_MANY_LABELS = 16
 
 
 class RankerModule(ToolModule[Ranker]):
@@ -33,8 +36,23 @@ class RankerModule(ToolModule[Ranker]):
     @classmethod
     def build_tool(cls, start: Start, data: Any) -> Ranker:
         checks.choice(start.architecture, "architecture", ["standard"])
-        if start.init_from:
-            return cls._continued_tool(start)
+        if not start.init_from:
+            return cls._new_tool(start, data)
+        earlier: Ranker = cls.tool_class.from_pretrained(start.init_from, prompts=start.prompts)
+        if isinstance(earlier, Investigator) and not earlier.has_ranker:
+            tool = cls._new_tool(start, data)
+            assert isinstance(tool, Investigator)
+            tool.take_parts_from(earlier)
+            tool.extras, tool.prompts = earlier.extras | tool.extras, earlier.prompts
+        else:
+            tool = cls._continued_tool(earlier, start, data)
+        for part in tool.children():
+            if part is not tool.rank:
+                part.requires_grad_(False)
+        return tool
+
+    @classmethod
+    def _new_tool(cls, start: Start, data: Any) -> Ranker:
         settings = dict(start.model)
         warm = checks.boolean(settings.pop("warm_start", True), "model.warm_start")
         size = checks.integer(settings.pop("vocabulary_size", _VOCABULARY_SIZE), "vocabulary_size")
@@ -56,18 +74,15 @@ class RankerModule(ToolModule[Ranker]):
         return tool
 
     @classmethod
-    def _continued_tool(cls, start: Start) -> Ranker:
-        assert start.init_from is not None
+    def _continued_tool(cls, tool: Ranker, start: Start, data: Any) -> Ranker:
         if start.foundation or start.model:
             raise InputError("init_from brings its own model: leave `foundation` and `model` unset")
-        tool: Ranker = cls.tool_class.from_pretrained(start.init_from, prompts=start.prompts)
         if tool.rank.foundation and start.freeze_foundation is not None:
             tool.config["freeze_foundation"] = start.freeze_foundation
             tool.rank.foundation.freeze(start.freeze_foundation)
         tool.rank.float()
-        for name, part in tool.named_children():
-            if name != "rank":
-                part.requires_grad_(False)
+        if tool.rank.foundation is None:
+            _add_words(tool, cls.own_texts(data))
         return tool
 
     @classmethod
@@ -91,14 +106,14 @@ class RankerModule(ToolModule[Ranker]):
         return Optimization(lr=1e-3, embedding_lr=1e-2)
 
     def default_epochs(self, steps_per_epoch: int) -> int:
-        """Ten, or what it takes for a small file to get enough steps and a large one not too many."""
+        """Ten, unless a small file would get too few steps or a large one too many."""
         fewest_steps, epochs = (200, 4) if self.tunes_foundation else (400, 10)
         return max(
             min(epochs, 30_000 // steps_per_epoch + 1), min(fewest_steps // steps_per_epoch, 100)
         )
 
     def gains_from_bf16(self) -> bool:
-        return self.tool.rank.foundation is not None
+        return self.tool.rank.foundation is not None or len(self.tool.labels) >= _MANY_LABELS
 
     def scores(self, batch: Batch, ablation: str | None) -> Tensor:
         network = self.tool.rank
@@ -163,3 +178,12 @@ class RankerModule(ToolModule[Ranker]):
                 "The vocabulary in `tensorcode_config.json` holds words from the training data."
             )
         return notes
+
+
+def _add_words(tool: Ranker, texts: list[str]) -> None:
+    """New labels would otherwise all be the unknown word."""
+    known = set(tool.config["vocabulary"])
+    if new := [word for word in build_vocabulary(texts, _VOCABULARY_SIZE) if word not in known]:
+        tool.config["vocabulary"] += new
+        tool.tokenizer = Vocabulary(tool.config["vocabulary"])
+        tool.rank.add_rows(len(new))

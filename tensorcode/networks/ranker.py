@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tensorcode.networks.bags import bag_means
 from tensorcode.networks.batches import EXACT, Batch, Padding, Ragged, offsets_of, runs
 from tensorcode.networks.encoder import TextEncoder
 from tensorcode.networks.layers import Wrapped, linear
@@ -90,6 +90,14 @@ class RankerNetwork(nn.Module):
         return Ranking(self.score(summary, candidates), attention, relations)
 
     @torch.no_grad()
+    def add_rows(self, count: int) -> None:
+        """Give a vocabulary more ids, which start random and about as large as the others."""
+        table = self.encode.module
+        assert isinstance(table, nn.Embedding)
+        added = torch.randn(count, table.embedding_dim).to(table.weight) * table.weight.std()
+        self.encode.module = nn.Embedding.from_pretrained(torch.cat([table.weight, added]), False)
+
+    @torch.no_grad()
     def warm_start(self, scale: float, embedding_spread: float = 0.1) -> None:
         """Start as `scale` × the dot product of mean-pooled texts."""
         self.workspace.start_as_mean()
@@ -110,9 +118,7 @@ class RankerNetwork(nn.Module):
 def _embed_as_bags(table: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
     """One pass over the table, with each context token as a bag of one: no [T, d] is built."""
     ids, bounds, context = batch["ids"], batch["bounds"], batch["context"]
-    singles = torch.from_numpy(np.arange(len(ids), len(ids) + context.numel()))
-    bags = nn.functional.embedding_bag(
-        torch.cat([ids, ids[context.view(-1)]]), table, torch.cat([bounds[:-1], singles])
-    )
+    singles = torch.arange(len(ids) + 1, len(ids) + context.numel() + 1)
+    bags = bag_means(table, torch.cat([ids, ids[context.view(-1)]]), torch.cat([bounds, singles]))
     means, rows = bags.split([len(bounds) - 1, len(singles)])
     return rows.view(*context.shape, -1), means
