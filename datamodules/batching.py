@@ -1,5 +1,9 @@
 """Which rows go into which step. The plan depends on the seed and the epoch, never on the ranks."""
 
+import os
+import signal
+import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -54,6 +58,19 @@ class _Planned(Dataset[Step]):
         return self.make_step(self.plan[index])
 
 
+def _heed_only_the_parent(_: int) -> None:
+    """Schedulers and Ctrl-C signal a job's every process, and a dying worker spoils its save."""
+    stops = {signal.SIGTERM, signal.SIGINT}
+    signal.pthread_sigmask(signal.SIG_BLOCK, stops)
+
+    def wait() -> None:
+        while signal.sigwaitinfo(stops).si_pid != os.getppid():
+            pass
+        os._exit(0)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
 class StepLoader:
     """Steps of a plan that is chosen anew for each pass. It keeps no position of its own."""
 
@@ -80,6 +97,7 @@ class StepLoader:
             _Planned(self.plan(), self.make_step),
             batch_size=None,
             num_workers=self.workers,
+            worker_init_fn=_heed_only_the_parent if sys.platform == "linux" else None,
             generator=torch.Generator(),  # leaves the global random state alone
         )
 

@@ -1,12 +1,17 @@
 """Expected failures end in one message and a non-zero status, without a trace."""
 
 import os
+import re
+import signal
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from tensorcode.errors import TensorCodeError
 
+TERMINATED = 128 + signal.SIGTERM
+_LOST_PEER = re.compile(r"Connection (closed|reset) by peer|Broken pipe|remote process exited")
 _OUT_OF_MEMORY = (
     "out of memory. Set a smaller micro_batch_size (results stay the same), or shorten the texts "
     "with the token limits under `model`, and run the command again."
@@ -20,6 +25,10 @@ def explanation(error: BaseException) -> str | None:
     exhausted = "out of memory" in str(error) or "can't allocate memory" in str(error)
     if isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and exhausted):
         return _OUT_OF_MEMORY
+    if isinstance(error, RuntimeError) and _LOST_PEER.search(str(error)):
+        return "another rank has stopped; its own output says why."
+    if type(error).__name__ in ("DistNetworkError", "DistStoreError"):
+        return f"the ranks cannot meet; check MASTER_ADDR and MASTER_PORT. {error!s:.300}"
     if isinstance(error, OSError) and error.filename:
         return (
             f"{error.filename}: {error.strerror}. Check the path, its permissions and free space."
@@ -30,9 +39,24 @@ def explanation(error: BaseException) -> str | None:
 
 
 @contextmanager
+def _exiting_on_sigterm() -> Iterator[None]:
+    """By an exception, so that half-written files are removed and ranks are stopped."""
+
+    def leave(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # `timeout` sends it twice
+        raise SystemExit(TERMINATED)
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, leave))
+        yield
+
+
+@contextmanager
 def explained() -> Iterator[None]:
     try:
-        yield
+        with _exiting_on_sigterm():
+            yield
     except KeyboardInterrupt:
         raise SystemExit(130) from None
     except BrokenPipeError:

@@ -5,24 +5,31 @@ import inspect
 import logging
 import platform
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
+from torch import distributed
 
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.lightning.base import ToolModule
 from tensorcode.lightning.checkpoints import AtomicCheckpointIO
-from tensorcode.lightning.strategy import FlatDDPStrategy
+from tensorcode.lightning.strategy import FlatDDPStrategy, ShardedStrategy
+
+from .placement import is_rank, layout_of_ranks
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _OURS = {"callbacks", "logger", "plugins", "enable_checkpointing", "use_distributed_sampler"}
 _REPLACED = {
     "accumulate_grad_batches": "set batch_size, and micro_batch_size if it does not fit",
     "gradient_clip_val": "set optimizer.clip",
+    "max_time": "send SIGTERM, as `timeout` does, and the run can go on later",
 }
 
 
@@ -63,7 +70,7 @@ def describe_device(device: torch.device) -> str:
 
 
 def make_trainer(
-    trainer_settings: Json, module: ToolModule[Any], callbacks: list[Callback], loggers: list[Any]
+    trainer_settings: Json, module: ToolModule[Any], callbacks: list[Callback]
 ) -> Trainer:
     for name in _REPLACED.keys() & trainer_settings.keys():
         raise InputError(f"trainer.{name} is not used here: {_REPLACED[name]}")
@@ -74,20 +81,41 @@ def make_trainer(
         options["precision"] = (
             "bf16-mixed" if module.gains_from_bf16() and has_fast_bf16(kind) else 32
         )
-    several = options["devices"] != 1 or options["num_nodes"] > 1
-    if options["strategy"] == "ddp" or (options["strategy"] == "auto" and several):
-        options["strategy"] = FlatDDPStrategy()
+    if is_rank():
+        options |= layout_of_ranks(options) | {"strategy": _strategy(options["strategy"], module)}
     options["max_steps"] = options["max_steps"] or -1
     options["max_epochs"] = options["max_epochs"] or -1  # the run sets it once the data is known
     fixed = {"num_sanity_val_steps": 0, "enable_model_summary": False}
+    environment = TorchElasticEnvironment() if is_rank() else LightningEnvironment()
     try:
         return Trainer(
             **fixed | options | {"enable_progress_bar": False},
             callbacks=callbacks,
-            logger=loggers or False,
-            plugins=[AtomicCheckpointIO()],
+            logger=False,
+            # Left to itself, Lightning would detect SLURM or MPI and place the ranks again.
+            plugins=[AtomicCheckpointIO(), environment],
             enable_checkpointing=False,
             use_distributed_sampler=False,
         )
     except (ValueError, TypeError) as error:
         raise InputError(f"trainer: {error}") from None
+
+
+def _strategy(name: str, module: ToolModule[Any]) -> FlatDDPStrategy:
+    if name != "fsdp":
+        return FlatDDPStrategy()
+    if type(module).make_engine is not ToolModule.make_engine:
+        raise InputError("this tool has its own way to take a step: use trainer.strategy=ddp")
+    module.cuda_graphs = False
+    return ShardedStrategy()
+
+
+@contextmanager
+def process_group(trainer: Trainer) -> Iterator[None]:
+    """Joins the ranks before `fit` and parts them after it, so that none waits for the export."""
+    is_ours = not distributed.is_initialized()
+    trainer.strategy.setup_environment()
+    yield
+    # Not after a failure: NCCL would wait for ranks that may never get here.
+    if is_ours and distributed.is_initialized():
+        distributed.destroy_process_group()

@@ -1,17 +1,20 @@
 """Where a run's starting weights came from, told without local paths."""
 
+from pathlib import Path
+
 from tensorcode import checks
-from tensorcode.artifacts.hub import find_artifact
-from tensorcode.artifacts.manifest import RECORD, WEIGHTS
+from tensorcode.artifacts.hub import find_artifact, local_folder
+from tensorcode.artifacts.manifest import MANIFEST, RECORD, WEIGHTS
 from tensorcode.checks import Json
 from tensorcode.files import blaming, file_sha256, read_json
-from tensorcode.lightning.contract import Start
+from tensorcode.lightning.contract import Start, ToolData
 from tensorcode.networks.foundation import Foundation
 
 _OF_A_STAGE = (
     *("job", "main_metric", "compared_on", "metrics", "baselines"),
     *("data", "training", "foundation"),
 )
+_FOUNDATION_FILES = ("config.json", "tokenizer*", "vocab*", "*.safetensors")
 
 
 def start_of(settings: Json) -> Start:
@@ -40,3 +43,25 @@ def provenance(start: Start) -> Json:
                 earlier = checks.fields(earlier, "the record", (*_OF_A_STAGE, "stages"))
             origin["stages"] = [*earlier["stages"], {key: earlier[key] for key in _OF_A_STAGE}]
     return origin
+
+
+def contents(start: Start, data: ToolData) -> Json:
+    """What a run starts from, told by content: a path may move, and a folder may be edited."""
+    found: Json = {f"data.{split}": facts["sha256"] for split, facts in data.describe().items()}
+    if start.foundation and (folder := local_folder(start.foundation)):
+        found["foundation"] = _digests(folder, *_FOUNDATION_FILES)
+    elif start.foundation:
+        found["foundation"] = Foundation.find(start.foundation, revision=start.revision).provenance
+    if start.init_from:
+        found["init_from"] = _digests(find_artifact(start.init_from), MANIFEST, WEIGHTS)
+    return found
+
+
+def _digests(folder: Path, *patterns: str) -> Json:
+    files = (path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
+    return {path.name: file_sha256(path) for path in files}
+
+
+def pinned(settings: Json, origin: Json) -> Json:
+    """With the foundation's commit in place of a branch that may move."""
+    return settings | {"foundation_revision": (origin["foundation"] or {}).get("revision")}

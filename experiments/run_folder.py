@@ -1,75 +1,126 @@
 """A run's `output_dir`: it holds one run, and the same command goes on with that run."""
 
 import csv
-from collections.abc import Mapping, Sequence
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import yaml
 
 from tensorcode import checks
+from tensorcode.artifacts.folder import locked
+from tensorcode.artifacts.manifest import MANIFEST, RECORD
 from tensorcode.checks import Json
-from tensorcode.errors import InputError
-from tensorcode.files import read_json, replacing, write_json, write_text
-from tensorcode.lightning.checkpoints import LAST
+from tensorcode.errors import InputError, RunError
+from tensorcode.files import blaming, read_json, replacing, write_json, write_text
 
 FORMAT_VERSION = 1
-# Settings that say where and how a run works, not what it computes. They may change on resuming.
+# What may change when a run goes on: where it works and reports, and the paths of whatever is
+# compared by content.
 _FREE = {
-    "": "output_dir logger gates export checkpoint micro_batch_size cuda_graphs",
-    "trainer": "accelerator devices num_nodes strategy precision log_every_n_steps "
-    "enable_progress_bar profiler",
-    "data": "train val test folder cache_dir num_workers micro_batch_size",
-    "module": "cuda_graphs optimizer",
+    "": "output_dir logger gates export checkpoint micro_batch_size cuda_graphs "
+    "foundation foundation_revision init_from teacher",
+    "trainer": "accelerator devices num_nodes strategy log_every_n_steps enable_progress_bar "
+    "profiler",
+    "data": "train val test corpus folder cache_dir num_workers micro_batch_size",
+    "module": "cuda_graphs teacher",
 }
+_LISTED_DIFFERENCES = 12
 
 
 class RunFolder:
     def __init__(self, path: str) -> None:
         self.path = Path(path).expanduser()
         self.checkpoints = self.path / "checkpoints"
-        self.last_checkpoint = self.checkpoints / LAST
         self.artifact = self.path / "artifact"
+        self.config = self.path / "config.yaml"
+        self.metrics = self.path / "metrics.csv"
+        self.record = self.path / RECORD
         self.report = self.path / "report.html"
-        self._identity = self.checkpoints / "run.json"
+        self.untrained = self.checkpoints / "untrained.json"
+        self.row_scores = self.path / ".row_scores.npy"
+        self._claim = self.path / ".run.json"
 
-    def check_usable(self, settings: Json, contents: Json) -> None:
-        """Refuse a folder that holds the results of other settings, data or starting weights."""
+    @contextmanager
+    def held(self, identity: Json) -> Iterator[None]:
+        """Keep other runs out; refuse results of other settings, data or starting weights."""
         if self.path.is_file():
             raise InputError(f"output_dir {self.path} is a file; name a folder")
-        has_results = any(self.checkpoints.glob("*.ckpt")) or self.artifact.exists()
-        if not self._identity.is_file():
-            if has_results or (self.path / "config.yaml").exists():
+        with ExitStack() as stack:
+            if not self.path.exists():
+                self.path.mkdir(parents=True, exist_ok=True)
+                stack.callback(self._remove_if_empty)
+            try:
+                stack.enter_context(locked(self.path, wait=False))
+            except BlockingIOError:
+                raise RunError(
+                    f"another run is working in {self.path}. Wait for it, or choose another "
+                    "output_dir."
+                ) from None
+            self._require_own(identity)
+            yield
+
+    def _remove_if_empty(self) -> None:
+        with suppress(OSError):
+            self.path.rmdir()
+
+    def _has_results(self) -> bool:
+        return (
+            any(self.checkpoints.glob("*.ckpt")) or self.artifact.exists() or self.record.exists()
+        )
+
+    def _require_own(self, identity: Json) -> None:
+        if not self._claim.is_file():
+            others = self.config, self.metrics, self.report, self.path / MANIFEST
+            if self._has_results() or any(path.exists() for path in others):
                 raise InputError(
                     f"{self.path} holds files that this run would overwrite. Choose another "
                     "output_dir, or move them away."
                 )
-        elif has_results and (
-            changed := checks.differences(read_json(self._identity), _identity(settings, contents))
-        ):
-            listed = "".join(f"\n  {line}" for line in changed[:12])
+        elif self._has_results() and (changed := _changes(self._claimed()["identity"], identity)):
+            listed = "".join(f"\n  {line}" for line in changed[:_LISTED_DIFFERENCES])
             raise InputError(
                 f"{self.path} holds a run that differs from this one:{listed}\n"
                 "Choose another output_dir, or delete this one to start over."
             )
 
-    def claim(self, settings: Json, contents: Json) -> None:
-        write_json(self._identity, _identity(settings, contents))
-        write_text(
-            self.path / "config.yaml", yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
-        )
+    def _claimed(self) -> Json:
+        stored = read_json(self._claim)
+        with blaming(self._claim):
+            return checks.fields(stored, "the file", ("id", "identity"))
+
+    def claim(self, settings: Json, identity: Json) -> str:
+        """Note what runs here. The returned id stays the same when the run is resumed."""
+        run_id: str = self._claimed()["id"] if self._has_results() else uuid.uuid4().hex[:12]
+        write_json(self._claim, {"id": run_id, "identity": identity})
+        write_text(self.config, yaml.safe_dump(settings, allow_unicode=True, sort_keys=False))
+        return run_id
+
+    def finished_record(self, exported: bool) -> Json | None:
+        path = self.artifact / RECORD if exported else self.record
+        return checks.fields(read_json(path), str(path)) if path.is_file() else None
 
     def write_metrics(self, history: Sequence[Mapping[str, float]]) -> None:
         columns = list(dict.fromkeys(name for row in history for name in row))
-        with replacing(self.path / "metrics.csv") as scratch, scratch.open("w", newline="") as file:
+        with replacing(self.metrics) as scratch, scratch.open("w", newline="") as file:
             writer = csv.DictWriter(file, columns)
             writer.writeheader()
             writer.writerows(history)
 
 
-def _identity(settings: Json, contents: Json) -> Json:
+def run_identity(settings: Json, contents: Json) -> Json:
+    """All that decides what a run computes."""
+
     def kept(section: Json, name: str) -> Json:
         return {key: value for key, value in section.items() if key not in _FREE[name].split()}
 
     sections = {name: kept(settings[name], name) for name in _FREE if name}
     identity: Json = checks.plain(kept(settings, "") | sections | {"contents": contents})
     return identity | {"format_version": FORMAT_VERSION}
+
+
+def _changes(before: Json, after: Json) -> list[str]:
+    """Without those that `data` and `module` only repeat, as `data.seed` does `seed`."""
+    lines = checks.differences(before, after)
+    return [line for line in lines if line.partition(".")[2] not in lines]

@@ -11,6 +11,9 @@ from tensorcode.errors import InputError
 
 from .gates import parse_gates
 
+# Lightning's variants of DDP are all the same here, as no parameter needs finding.
+STRATEGIES = ("auto", "ddp", "fsdp", "ddp_spawn", "ddp_find_unused_parameters_true")
+
 
 def resolved(config: DictConfig) -> Json:
     settings: Any = OmegaConf.to_container(config, resolve=True)
@@ -29,9 +32,16 @@ def check_training(settings: Json) -> None:
         if value is not None and name != "schedule":
             checks.number(value, f"optimizer.{name}", minimum=0)
     trainer = settings["trainer"]
-    for name in ("max_epochs", "min_epochs", "num_nodes", "log_every_n_steps"):
+    checks.integer(trainer["num_nodes"], "trainer.num_nodes")
+    for name in ("max_epochs", "min_epochs", "log_every_n_steps", "check_val_every_n_epoch"):
         if trainer[name] is not None:
             checks.integer(trainer[name], f"trainer.{name}", minimum=int(name != "min_epochs"))
+    checks.choice(trainer["strategy"], "trainer.strategy", STRATEGIES)
+    interval = trainer["val_check_interval"]
+    if isinstance(interval, int):
+        checks.integer(interval, "trainer.val_check_interval")
+    elif interval is not None:
+        checks.number(interval, "trainer.val_check_interval, as a share of an epoch,", 1e-9, 1)
     if trainer["max_steps"] not in (-1, None):
         checks.integer(trainer["max_steps"], "trainer.max_steps")
     if settings["early_stopping"]["patience"] not in ("auto", None):

@@ -18,7 +18,9 @@ from tensorcode.lightning.contract import Details, Evaluation, Example, Rows, St
 from tensorcode.lightning.engine import StepEngine
 from tensorcode.lightning.metrics import Metrics, values_of
 from tensorcode.lightning.optimization import Optimization
-from tensorcode.networks.batches import Batch, LossTerms, to_device
+from tensorcode.lightning.sharding import ShardedEngine
+from tensorcode.lightning.strategy import ShardedStrategy
+from tensorcode.networks.batches import Array, Batch, LossTerms, to_device
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.workspace import ABLATIONS, checked_ablation
 from tensorcode.tools.base import PretrainedModule
@@ -125,8 +127,7 @@ class ToolModule(LightningModule, Generic[Tool]):
 
     def backward_batch(self, batch: Batch) -> LossTerms:
         """Add the gradient of the batch's summed loss to the parameters."""
-        with self.mixed_precision():
-            terms = self.loss_terms(batch)
+        terms = self.mixed_precision_loss(batch)
         terms.total.backward()
         return terms
 
@@ -137,8 +138,8 @@ class ToolModule(LightningModule, Generic[Tool]):
         """Write anything that belongs beside the artifact."""
 
     def untrained_metrics(self, split: str) -> Metrics:
-        """The `untrained` baseline, measured before the first step."""
-        return self.evaluate(split)[0].metrics
+        """The `untrained` baseline, which all ranks measure before the first step."""
+        return self.evaluate(split, shared=True)[0].metrics
 
     def baselines(self, split: str, rows: Rows) -> dict[str, Metrics]:
         """Results that need no trained model. `rows` are the trained model's on that split."""
@@ -147,6 +148,10 @@ class ToolModule(LightningModule, Generic[Tool]):
     def reproduces(self, prediction: Json, row: Mapping[str, Any]) -> bool:
         """Whether a public prediction matches what evaluation found for the same record."""
         return True
+
+    def row_scores(self, rows: Rows, split: str) -> Array | None:
+        """A number a row whose mean moves as `monitor` does, for comparing runs row by row."""
+        return rows.get(self.monitor)
 
     def details(self, rows: Rows, split: str) -> Details:
         return Details()
@@ -175,10 +180,15 @@ class ToolModule(LightningModule, Generic[Tool]):
     def mixed_precision(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16, self._bf16, cache_enabled=False)
 
+    def mixed_precision_loss(self, batch: Batch) -> LossTerms:
+        with self.mixed_precision():
+            return self.loss_terms(batch)
+
     def evaluate(
         self, split: str, ablations: Sequence[str | None] = (None,), *, shared: bool = False
     ) -> list[Evaluation]:
         """One evaluation for each ablation, in float32. With `shared`, all ranks must call it."""
+        shared = shared and self._trainer is not None
         place = (self.global_rank, self.trainer.world_size) if shared else (0, 1)
         parts: list[list[Rows]] = [[] for _ in ablations]
         with evaluating(self.tool):
@@ -217,6 +227,7 @@ class ToolModule(LightningModule, Generic[Tool]):
 
     def on_fit_start(self) -> None:
         self.train()  # a loaded tool is in eval mode, and Lightning would leave it so
+        self.trainer.strategy.model = self  # the engine does the work of a DDP wrapper
 
     def on_train_start(self) -> None:
         self._settings = self.optimization
@@ -227,6 +238,9 @@ class ToolModule(LightningModule, Generic[Tool]):
         self._clock = time.perf_counter()
 
     def make_engine(self) -> StepEngine:
+        if isinstance(strategy := self.trainer.strategy, ShardedStrategy):
+            loss = self.mixed_precision_loss
+            return ShardedEngine(loss, strategy.optimizers[0], strategy.shards, self._settings.clip)
         return StepEngine(
             self.backward_batch,
             self.trainer.optimizers[0],
@@ -277,7 +291,7 @@ class ToolModule(LightningModule, Generic[Tool]):
 
     def _stop_clock(self) -> None:
         if self._engine is not None:
-            self._engine.totals.tolist()  # waits for the device
+            self._engine.settle()
             now = time.perf_counter()
             self.training_seconds += now - self._clock
             self._clock = now

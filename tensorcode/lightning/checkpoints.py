@@ -1,8 +1,7 @@
 """Keeps the latest and the best checkpoint, stops early, and saves on SIGTERM."""
 
 import math
-import signal
-import threading
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -17,19 +16,19 @@ from tensorcode.files import PARTIAL_SUFFIX, replacing
 from tensorcode.lightning.base import ToolModule
 from tensorcode.lightning.directions import oriented
 from tensorcode.lightning.metrics import values_of
+from tensorcode.lightning.stopping import StopSignals
 
 LAST = "last.ckpt"
-SIGTERM_STATUS = 128 + signal.SIGTERM
-# Ranks compare clocks and signals this often, as doing so makes each wait for its device.
-_AGREE_EVERY_STEPS = 10
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
+def read_checkpoint(path: Path, *, mmap: bool = False) -> dict[str, Any]:
     try:
-        checkpoint: dict[str, Any] = torch.load(path, "cpu", weights_only=True, mmap=True)
+        checkpoint: dict[str, Any] = torch.load(path, "cpu", weights_only=True, mmap=mmap)
     except Exception as error:  # a damaged archive fails in many ways
         cause = str(error).split("\n")[0]
-        raise RunError(f"{path} cannot be read ({cause:.200}). Delete it to start over.") from None
+        raise RunError(
+            f"{path} cannot be read ({cause:.200}). Restore it, or delete its folder to start over."
+        ) from None
     return checkpoint
 
 
@@ -73,7 +72,7 @@ class Checkpoints(Callback):
         self.finished = False
         self._saved_step = 0
         self._saved_at = time.monotonic()
-        self._terminated = False
+        self._signals: StopSignals | None = None
 
     def state_dict(self) -> dict[str, Any]:
         names = "best_score best_step lowest_loss validated_step stale_validations finished"
@@ -88,29 +87,46 @@ class Checkpoints(Callback):
         # Named by step, so that the file which `last.ckpt` refers to is never overwritten.
         return self.folder / f"best-{self.best_step:08d}.ckpt"
 
+    @property
+    def last_path(self) -> Path:
+        return self.folder / LAST
+
+    @property
+    def out_of_patience(self) -> bool:
+        return self.patience is not None and self.stale_validations >= self.patience
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        if stage == "fit":
+            self._signals = StopSignals(trainer)
+
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._saved_step = trainer.global_step
-        if threading.current_thread() is threading.main_thread():
-            # This takes the place of Lightning's handler, which Lightning restores afterwards.
-            signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
+        assert self._signals is not None
+        self._signals.listen()
+        self._saved_step, self._saved_at = trainer.global_step, time.monotonic()
+        trainer.should_stop = self.out_of_patience  # `min_epochs` can have kept the run going
 
     def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        assert self._signals is not None
         step = trainer.global_step
-        terminated, overdue = self._agreed_events(trainer)
+        stop, overdue = self._signals.agreed(time.monotonic() - self._saved_at > self.every_seconds)
         on_schedule = self.every_steps and step % self.every_steps == 0
-        due = terminated or overdue or on_schedule or step == self.validated_step
+        due = stop or overdue or on_schedule or step == self.validated_step
         if due and step > self._saved_step:
             self._save_last(trainer)
-        if terminated:
-            raise SystemExit(SIGTERM_STATUS)
+        self._stop_on(stop, trainer)
 
-    def _agreed_events(self, trainer: Trainer) -> list[bool]:
-        events = [self._terminated, time.monotonic() - self._saved_at > self.every_seconds]
-        if trainer.world_size == 1:
-            return events
-        if trainer.global_step % _AGREE_EVERY_STEPS:
-            return [False, False]
-        return [trainer.strategy.reduce_boolean_decision(event, all=False) for event in events]
+    def _stop_on(self, signal_number: int, trainer: Trainer) -> None:
+        if signal_number:
+            if trainer.is_global_zero:
+                step = trainer.global_step
+                print(
+                    f"Stopped at step {step}. The same command goes on from there.", file=sys.stderr
+                )
+            raise SystemExit(128 + signal_number)
+
+    def on_exception(self, *_: Any) -> None:
+        if self._signals:
+            self._signals.restore()
 
     def on_save_checkpoint(self, trainer: Trainer, _: Any, checkpoint: dict[str, Any]) -> None:
         # Lightning has already counted the batch that is about to start, and would skip it.
@@ -141,21 +157,21 @@ class Checkpoints(Callback):
         if improved:
             self.best_score, self.best_step = score, trainer.global_step
             trainer.save_checkpoint(self.best_path, weights_only=True)
-        trainer.should_stop = self.patience is not None and self.stale_validations >= self.patience
+        trainer.should_stop = self.out_of_patience
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        assert isinstance(pl_module, ToolModule)
+        assert isinstance(pl_module, ToolModule) and self._signals is not None
         if self.validated_step != trainer.global_step:  # `max_steps` ended the run mid-epoch
             pl_module.on_validation_model_zero_grad()
             pl_module.note_validation(*pl_module.evaluate("val", shared=True))
             self._judge(trainer, pl_module)
         self.finished = True
         self._save_last(trainer)
-        if self._terminated:
-            raise SystemExit(SIGTERM_STATUS)
+        self._signals.restore()
+        self._stop_on(self._signals.agreed(False)[0], trainer)
 
     def _save_last(self, trainer: Trainer) -> None:
-        trainer.save_checkpoint(self.folder / LAST, weights_only=False)
+        trainer.save_checkpoint(self.last_path, weights_only=False)
         self._saved_step, self._saved_at = trainer.global_step, time.monotonic()
         if trainer.is_global_zero:
             for path in (

@@ -76,6 +76,10 @@ class StepEngine:
         self.totals.zero_()
         return Progress(loss / (weight or 1), self.gradient_norm.item(), not failures)
 
+    def settle(self) -> None:
+        """Wait for the device, and leave the weights ready to be evaluated or saved."""
+        self.totals.tolist()
+
     def _share_gradient_memory(self) -> Tensor:
         sizes = [-(-p.numel() // _ALIGNMENT) * _ALIGNMENT for p in self.parameters]
         buffer = torch.zeros(sum(sizes) + 2, device=self.device)
@@ -90,10 +94,13 @@ class StepEngine:
         total, weight = self.backward(batch)
         self.terms += torch.stack([total.detach().float(), weight.detach().float()])
 
+    def _length(self, gradients: Tensor) -> Tensor:
+        length: Tensor = gradients.dot(gradients).sqrt() if gradients.is_cpu else gradients.norm()
+        return length
+
     def _update(self, _: Batch) -> None:
         gradients, weight = self.buffer[:-2], self.terms[1].clamp(min=1e-30)
-        length = gradients.dot(gradients).sqrt() if gradients.is_cpu else gradients.norm()
-        norm = torch.div(length, weight, out=self.gradient_norm)
+        norm = torch.div(self._length(gradients), weight, out=self.gradient_norm)
         divisor = weight * (norm / self.clip).clamp(min=1) if self.clip else weight
         failed = (norm + self.terms[0]).isfinite().logical_not().float()
         if self.optimizer.defaults.get("fused"):

@@ -15,7 +15,7 @@ from tensorcode.lightning.contract import Details, Rows, Start
 from tensorcode.lightning.labels import hypotheses_for
 from tensorcode.lightning.metrics import Metrics
 from tensorcode.lightning.ranker import RankerModule
-from tensorcode.networks.batches import Batch, LossTerms
+from tensorcode.networks.batches import Array, Batch, LossTerms
 from tensorcode.networks.losses import cross_entropy, weighted
 from tensorcode.tools.decision import Decision
 from tensorcode.tools.investigator import Investigator
@@ -103,6 +103,9 @@ class InvestigatorModule(RankerModule):
         if rows["right_count"].max() > 1:
             results["all_on_top"] = metrics.proportion(rows["all_on_top"])
         return results
+
+    def row_scores(self, rows: Rows, split: str) -> Array:
+        return np.equal(rows["place"], 1)
 
     def baselines(self, split: str, rows: Rows) -> dict[str, Metrics]:
         examples = ((case, self.data.target_of(r, case)) for r, case in self.data.cases(split))

@@ -14,7 +14,7 @@ from tensorcode.lightning.base import Scored
 from tensorcode.lightning.contract import Details, Rows, Start
 from tensorcode.lightning.metrics import Metrics
 from tensorcode.lightning.ranker import RankerModule
-from tensorcode.networks.batches import Batch, LossTerms
+from tensorcode.networks.batches import Array, Batch, LossTerms
 from tensorcode.networks.losses import squared_error, weighted
 from tensorcode.tools.planner import Planner
 from tensorcode.tools.ranker import Ranker
@@ -57,13 +57,13 @@ class PlannerModule(RankerModule):
             self.centre = checks.number(stored["mean"], "extras.outcomes.mean")
             self.spread = checks.number(stored["spread"], "extras.outcomes.spread", 0)
         if is_new:
-            self.tool.rank.score.rescale(self.spread, self.centre)
+            self.tool.rank.rescale(self.spread, self.centre)
 
     def _standardise(self, wanted: bool) -> None:
         if wanted != self._standardised:
             back = (self.spread, self.centre)
             there = (1 / self.spread, -self.centre / self.spread)
-            self.tool.rank.score.rescale(*(there if wanted else back))
+            self.tool.rank.rescale(*(there if wanted else back))
             self._standardised = wanted
 
     def setup(self, stage: str) -> None:
@@ -118,6 +118,13 @@ class PlannerModule(RankerModule):
             results["picked_outcome"] = metrics.mean(picked)
             results["gain_over_random"] = metrics.mean(picked - at_random)
         return results
+
+    def row_scores(self, rows: Rows, split: str) -> Array:
+        """Each row's share in the RMSE, to first order."""
+        errors, counts = rows["squared_error"], rows["observed"]
+        rmse = max(errors.sum() / counts.sum(), 1e-300) ** 0.5
+        scores: Array = rmse + (errors - rmse**2 * counts) / (2 * rmse * counts.mean())
+        return scores
 
     def baselines(self, split: str, rows: Rows) -> dict[str, Metrics]:
         if not self.tool.extras.get("outcomes"):
