@@ -182,6 +182,9 @@ class RetrievalModule(PartModule):
         metrics = {name: proportion(rows[name][once]) for name in shares}
         return metrics | ({"loss": within(mean(rows["loss"][once]))} if "loss" in rows else {})
 
+    def row_scores(self, rows: Rows, split: str) -> Array:
+        return rows[self.monitor].take(self.data.judgements[split].distinct_rows)
+
     def baselines(self, split: str, rows: Rows) -> dict[str, Metrics]:
         corpus, parts = self.data.judgements[split].corpus, []
         if corpus not in self._bm25:

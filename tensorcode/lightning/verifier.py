@@ -109,6 +109,9 @@ class VerifierModule(PartModule):
     def measure(self, rows: Rows, split: str) -> Metrics:
         return _metrics(rows["log_p"], rows["label"])
 
+    def row_scores(self, rows: Rows, split: str) -> Array:
+        return np.equal(rows["log_p"].argmax(1), rows["label"])
+
     def finish(self) -> None:
         super().finish()
         rows = self.evaluate("val", [UNCALIBRATED])[0].rows

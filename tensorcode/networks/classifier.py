@@ -20,6 +20,7 @@ _HEADS: dict[str, Callable[[Any, Tensor], Tensor]] = {
         ("roberta", "xlm-roberta", "electra"), lambda model, first: model.classifier(first)
     ),
 }
+KNOWN_HEADS = tuple(_HEADS)
 
 
 def runs_packed(config: Any) -> bool:
@@ -39,6 +40,11 @@ def class_logits(model: Any, packed: Batch, count: int | None = None) -> Tensor:
     else:
         starts = packed["bounds"][:count].clamp(max=len(packed["ids"]) - 1)
         first = token_states(model.base_model, packed).index_select(0, starts)
+    return head_logits(model, first)
+
+
+def head_logits(model: Any, first: Tensor) -> Tensor:
+    """Logits [B, classes] from the states [B, h] of each text's first token."""
     return _HEADS[model.config.model_type](model, first.unsqueeze(1))
 
 

@@ -7,7 +7,7 @@ from tensorcode.datamodules.retrieval import RetrievalDataModule
 from tensorcode.lightning.contract import Start
 from tensorcode.lightning.gradient_cache import GradientCacheEngine
 from tensorcode.lightning.retrieval import RetrievalModule
-from tensorcode.networks.batches import EXACT, Padding
+from tensorcode.networks.batches import EXACT, Padding, to_device
 from tensorcode.tools import Investigator
 from tests import tiny
 from tests.running import failure, read_jsonl, run, train, write_jsonl
@@ -41,15 +41,18 @@ def step_gradient(module, padding=EXACT):
     plan = module.data.plan_epoch(0)[0]
     engine = GradientCacheEngine(
         module.backward_batch,
-        torch.optim.SGD([{"params": parameters, "peak_lr": 1.0}]),
+        torch.optim.SGD([{"params": parameters, "peak_lr": 1.0}], fused=True),
         embed=module.embed,
         loss=module.loss_of_vectors,
         table_shape=(plan.size + 1, 16),
         clip=0,
-        cuda_graphs=False,
+        cuda_graphs=True,
     )
-    torch.manual_seed(0)
-    engine.step(module.data.training_step(0, 1, padding, plan).batches, 1.0)
+    batches = module.data.training_step(0, 1, padding, plan).batches
+    for rate in (0.0, 0.0, 1.0):  # on a GPU: run, captured, replayed
+        engine.progress()
+        torch.manual_seed(0)
+        engine.step(batches, rate)
     return before - torch.nn.utils.parameters_to_vector(parameters), engine.progress().loss
 
 
@@ -63,20 +66,22 @@ def test_pieces_and_padding_leave_the_gradient_alone(tiny_bert, tmp_path, loss, 
     torch.testing.assert_close(step_gradient(module, Padding(static)), whole, atol=1e-4, rtol=1e-3)
 
 
-def test_cached_pieces_meet_the_same_dropout_twice(tiny_bert, tmp_path):
+@pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
+def test_cached_pieces_meet_the_same_dropout_twice(tiny_bert, tmp_path, device):
     path = write_jsonl(tmp_path / "pairs.jsonl", triplets(8))
-    module = module_on(tiny_bert, path, {"micro_batch_size": 3}).train()
-    targets, *packs = module.data.training_step(0, 1, EXACT, module.data.plan_epoch(0)[0]).batches
+    module = module_on(tiny_bert, path, {"micro_batch_size": 3}).to(device).train()
+    padding = Padding(static=True)
+    step = module.data.training_step(0, 1, padding, module.data.plan_epoch(0)[0])
+    targets, *packs = (to_device(batch, module.device) for batch in step.batches)
     torch.manual_seed(0)
-    vectors, slots = (
-        torch.cat(list(map(module.embed, packs))),
-        torch.cat([p["slots"] for p in packs]),
-    )
-    loss = module.loss_of_vectors(vectors[slots.argsort()], targets).mean()
+    vectors = torch.zeros(25, 16, device=device)
+    for pack in packs:
+        vectors[pack["slots"]] = module.embed(pack)
+    loss = module.loss_of_vectors(vectors, targets).mean()
     trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
     plain = torch.autograd.grad(loss, trained, materialize_grads=True)
     expected = torch.nn.utils.parameters_to_vector(plain), loss.item()
-    torch.testing.assert_close(step_gradient(module), expected, atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(step_gradient(module, padding), expected, atol=1e-4, rtol=1e-3)
 
 
 def test_the_job_has_the_tools_own_loss_and_gradient(tiny_bert, tmp_path):

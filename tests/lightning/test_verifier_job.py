@@ -21,7 +21,7 @@ def pairs(numbers, noise=0):
     labels = list(CUES)
     return [
         {
-            "premise": f"the disk {n}",
+            "premise": "the disk" + " is" * (n % 5),
             "hypothesis": CUES[labels[n % 3]],
             "label": labels[(n + (noise and n % noise == 0)) % 3],
         }
@@ -40,7 +40,7 @@ def trained(foundation, tmp_path_factory):
     splits = {"train": pairs(range(96)), "val": pairs(range(100, 160), 4)}
     splits["test"] = pairs(range(200, 260), 4)
     data = [f"data.{s}={write_jsonl(folder / f'{s}.jsonl', rows)}" for s, rows in splits.items()]
-    settings = [*SETTINGS, *data, f"foundation={foundation}", "trainer.max_epochs=12"]
+    settings = [*SETTINGS, *data, f"foundation={foundation}", "trainer.max_epochs=8"]
     return folder, train(folder / "run", *settings)
 
 

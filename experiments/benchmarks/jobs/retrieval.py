@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator
 
-from tensorcode.datamodules.layouts.retrieval import retrieval_records
-from tensorcode.datamodules.reading import Source
 from tensorcode.lightning.retrieval import RetrievalModule
 
 from ..harness import Bench, Comparison
-from ..parts import Workload, compare
+from ..parts import Workload, compare, loaded_data
 
 
 def comparisons(bench: Bench) -> Iterator[Comparison]:
+    data = loaded_data(bench, "tool=retrieval", f"data.test={bench.data}/hotpotqa/train.json.gz")
     rows = [
         {"anchor": record.inputs["query"], "positive": record.target["positives"][0]}
-        for record in retrieval_records(Source(bench.data / "hotpotqa" / "train.json.gz"), {})
+        for record in data.records("test", range(1604))
     ]
     sizes = (64, 450, 90) if bench.on_gpu else (16, 24, 18)
     names = "Retrieval, MiniLM", RetrievalModule.default_foundation, "sentence-transformers"
-    return compare(bench, Workload("retrieval", *names, *sizes), rows[:1604])
+    return compare(bench, Workload("retrieval", *names, *sizes), rows)

@@ -3,17 +3,16 @@
 Each side is scored by its own evaluation code. It is run only on a GPU.
 """
 
+import gzip
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
 from tensorcode.artifacts.manifest import MANIFEST, RECORD
-from tensorcode.datamodules.layouts.beir import corpus_texts
-from tensorcode.datamodules.reading import Source
-from tensorcode.datamodules.retrieval import RetrievalDataModule
 from tensorcode.files import read_json, write_json
 
 from ..harness import Bench, Comparison
-from ..parts import write_rows
+from ..parts import loaded_data, write_rows
 
 
 def comparisons(bench: Bench) -> Iterator[Comparison]:
@@ -45,15 +44,16 @@ def comparisons(bench: Bench) -> Iterator[Comparison]:
 
 def _write_for_peer(bench: Bench, beir: Path) -> tuple[Path, Path]:
     """The recipe's training pairs, and the test queries with the corpus. A text is its own id."""
-    data = RetrievalDataModule(beir, None, beir, cache_dir=bench.folder())
-    data.load_records()
+    data = loaded_data(bench, "experiment=scifact", f"data.train={beir}")
     pairs = [
         {"anchor": record.inputs["query"], "positive": text}
         for record in data.records("train")
         for text in record.target["positives"]
     ]
     relevant = {r.inputs["query"]: r.target["positives"] for r in data.records("test")}
-    corpus = {text: text for text in corpus_texts(Source(next(beir.glob("corpus.*"))))}
+    with gzip.open(beir / "corpus.jsonl.gz") as file:
+        texts = [f"{row['title']} {row['text']}" for row in map(json.loads, file)]
+    corpus = {text: text for text in texts}
     search = bench.folder() / "search.json"
     write_json(
         search, {"queries": {q: q for q in relevant}, "corpus": corpus, "relevant": relevant}

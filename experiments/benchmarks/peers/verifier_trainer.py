@@ -18,7 +18,7 @@ tokenizer = AutoTokenizer.from_pretrained(spec["foundation"])
 model = AutoModelForSequenceClassification.from_pretrained(spec["foundation"])
 rows = list(map(json.loads, Path(spec["pairs"]).read_text().splitlines()))
 tokens = tokenizer([row["premise"] for row in rows], [row["hypothesis"] for row in rows])
-labels = [model.config.label2id[row["target"]] for row in rows]
+labels = [("contradiction", "support", "unknown").index(row["target"]) for row in rows]
 clock = Clock(spec)
 trainer = Trainer(
     model,
