@@ -1,4 +1,5 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -62,3 +63,28 @@ def tiny_idefics3(tmp_path_factory):
     from tests import tiny_vision
 
     return tiny_vision.idefics3(tmp_path_factory.mktemp("tiny-idefics3"))
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path_factory):
+    from tests.hub import serving
+
+    with serving(monkeypatch, tmp_path_factory.mktemp("hub-cache")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def reference(tmp_path_factory):
+    """Runs the reference's interpreter, which `make reference` installs, and gives its output."""
+    python = ROOT / ".venv-reference" / "bin" / "python"
+    if not python.exists():
+        pytest.skip("needs `make reference`")
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+
+    def run(*arguments):
+        command = [python, "-E", *arguments]
+        result = subprocess.run(command, cwd=elsewhere, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr[-500:]
+        return result.stdout
+
+    return run

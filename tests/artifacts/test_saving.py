@@ -150,7 +150,7 @@ def test_a_manifest_cannot_choose_code(tmp_path, tiny_bert):
 
 def test_wrong_tensors_and_wrong_classes_are_named(tmp_path):
     ranker().save_pretrained(tmp_path)
-    with pytest.raises(ValueError, match="holds a .*Investigator"):
+    with pytest.raises(ValueError, match=r"holds a .*Investigator"):
         Decision.from_pretrained(tmp_path)
     edit_manifest(tmp_path, lambda manifest: manifest["config"].update(slots=5))
     with pytest.raises(RuntimeError, match=r"queries has shape \[4, 8\], not \[5, 8\]"):

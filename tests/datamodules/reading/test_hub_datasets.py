@@ -1,9 +1,5 @@
-import hashlib
 import io
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
 
 import pyarrow
 import pyarrow.parquet
@@ -13,7 +9,6 @@ from huggingface_hub import constants
 from tensorcode.datamodules.reading import Source
 from tensorcode.errors import InputError, NotFoundError
 
-COMMIT = "c0" * 20
 CARD = """---
 configs:
 - config_name: en
@@ -46,60 +41,10 @@ REPOSITORIES = {
 }
 
 
-class Hub(BaseHTTPRequestHandler):
-    """Answers what `snapshot_download` asks about datasets."""
-
-    def do_GET(self):
-        parts = unquote(urlsplit(self.path).path).removeprefix("/api").split("/", 6)
-        self.server.requests.append(self.path)
-        files = REPOSITORIES.get("/".join(parts[2:4]))
-        if files is None:
-            self.reply(404, b"{}", {"X-Error-Code": "RepoNotFound"})
-        elif parts[4] == "revision":
-            siblings = [{"rfilename": name} for name in files]
-            self.reply(200, json.dumps({"id": "", "sha": COMMIT, "siblings": siblings}).encode())
-        elif parts[4] == "tree":
-            tree = [
-                {"type": "file", "path": name, "size": len(data), "oid": digest(data)}
-                for name, data in files.items()
-            ]
-            self.reply(200, json.dumps(tree).encode())
-        else:
-            data = files[parts[6]]
-            self.reply(200, data, {"ETag": f'"{digest(data)}"', "X-Repo-Commit": COMMIT})
-
-    do_HEAD = do_GET
-
-    def reply(self, status, body, headers=None):
-        self.send_response(status)
-        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-def digest(data):
-    return hashlib.sha1(data).hexdigest()
-
-
 @pytest.fixture
-def hub(monkeypatch, tmp_path):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.requests = []
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        endpoint = f"http://127.0.0.1:{server.server_port}"
-        template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(constants, "ENDPOINT", endpoint)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        yield server
-        server.shutdown()
+def hub(hub):
+    hub.repositories |= REPOSITORIES
+    return hub
 
 
 def labels(name, split="train"):
