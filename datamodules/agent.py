@@ -18,7 +18,13 @@ from tensorcode.networks.batches import Array, Batch, Padding, Ragged, offsets_o
 
 from .base import ToolDataModule
 from .layouts.conversations import conversation_records
-from .layouts.plain_text import document_records, is_plain_text, is_prose, passage_records
+from .layouts.plain_text import (
+    PASSAGES_AT_LEAST,
+    document_records,
+    is_plain_text,
+    is_prose,
+    passage_records,
+)
 from .reading import Source
 from .record import Record
 from .record_store import RecordSet, chunks
@@ -53,8 +59,10 @@ class AgentDataModule(ToolDataModule):
 
     def cut_validation(self, whole: RecordSet) -> tuple[RecordSet, RecordSet]:
         """Running text gives up its end, as scattered passages would lie beside training text."""
-        if len(whole) < 2 or "continues" not in next(iter(whole)).inputs:
+        if "continues" not in next(iter(whole)).inputs:
             return super().cut_validation(whole)
+        if len(whole) < PASSAGES_AT_LEAST:
+            raise InputError(f"{whole.label} is too short to learn from")
         cut = len(whole) - min(max(round(self.val_fraction * len(whole)), 1), _MOST_PASSAGES)
         return replace(whole, rows=whole.rows[:cut]), replace(whole, rows=whole.rows[cut:])
 
@@ -132,7 +140,8 @@ class AgentDataModule(ToolDataModule):
         owners = np.repeat(np.arange(len(rows)), counts)
         ends = last[owners] - runs(np.zeros_like(counts), offsets_of(counts)) * self._context
         starts = np.maximum(ends - self._context, first[owners])
-        width = min(padding.fine(max((ends - starts).max(), 1)), self._context)
+        # Few widths help a CPU too, where oneDNN builds and keeps kernels for each shape.
+        width = min(Padding(static=True).fine(max((ends - starts).max(), 1)), self._context)
         batch = self._windows(split, starts, ends, width) | {"owners": torch.from_numpy(owners)}
         if self.tool.model.vocab_size > SMALL_VOCABULARY:
             unlearnt = batch["marks"].flatten() == READ
@@ -167,7 +176,7 @@ class AgentDataModule(ToolDataModule):
         notes = []
         for split, encoded in self.encoded.items():
             if unknown := encoded.facts["unknown_tokens"]:
-                notes.append(f"{unknown:,} tokens of the {split} split are not in the vocabulary.")
+                notes.append(f"Tokens of the {split} split that the vocabulary lacks: {unknown:,}.")
             if longer := encoded.facts.get("longer_than_context"):
                 notes.append(
                     f"{longer:,} conversations of the {split} split are over {self._context:,} "

@@ -20,6 +20,9 @@ COLUMNS = {
 }
 _WHOLE_FILES = (".txt", ".text", ".md")
 _PASSAGE_CHARACTERS = 4096
+_SHORTEST_TO_DIVIDE = 100
+# With a multiple of ten passages, the last tenth of them is the last tenth of the text.
+PASSAGES_AT_LEAST = 10
 
 
 def is_prose(source: Source) -> bool:
@@ -50,8 +53,8 @@ def passage_records(source: Source) -> Iterator[Record]:
     """Each file in equal passages. `continues` and `continued` mark those that join others."""
     for path in source.files:
         length = _length(path)
-        # A multiple of ten passages makes the last tenth of them the last tenth of the text.
-        count = min(10 * -(-length // (10 * _PASSAGE_CHARACTERS)), length)
+        tens = -(-length // (PASSAGES_AT_LEAST * _PASSAGE_CHARACTERS))
+        count = PASSAGES_AT_LEAST * tens if length >= _SHORTEST_TO_DIVIDE else 1
         line = 1
         with open_text(path) as file:
             for start, end in pairwise(length * part // count for part in range(count + 1)):

@@ -11,8 +11,11 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_DIMENSIONS, MAX_LAYERS, MAX_TOKENS
 from tensorcode.networks.dropout import dropout
+from tensorcode.networks.products import quicken_products
 
 POSITIONS = ("sinusoidal", "rotary")
+_WRITTEN_OUT_UP_TO = 512  # tokens; attention that is written out takes their square in memory
+_ONEDNN_FROM_WIDTH = 256
 
 
 def sinusoidal_pe(max_seq: int, d_model: int) -> Tensor:
@@ -22,6 +25,20 @@ def sinusoidal_pe(max_seq: int, d_model: int) -> Tensor:
     table[:, 0::2] = angles.sin()
     table[:, 1::2] = angles[:, : d_model // 2].cos()
     return table
+
+
+def attention(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, rate: float
+) -> Tensor:
+    """On [B, heads, T, width]. No `mask` means a causal one."""
+    length, width = queries.shape[2:]
+    causal = mask is None and length > 1
+    if not (causal and queries.is_cpu and queries.requires_grad and length <= _WRITTEN_OUT_UP_TO):
+        return F.scaled_dot_product_attention(queries, keys, values, mask, rate, causal)
+    # On a CPU the fused kernel's backward pass takes up to five times as long as this one's.
+    future = queries.new_full((length, length), -torch.inf).triu(1)
+    scores = future.baddbmm(queries.flatten(0, 1), keys.flatten(0, 1).mT, alpha=width**-0.5)
+    return (dropout(scores.softmax(-1), rate) @ values.flatten(0, 1)).view(queries.shape)
 
 
 class Block(nn.Module):
@@ -40,7 +57,7 @@ class Block(nn.Module):
     def forward(
         self, states: Tensor, turns: Tensor | None, mask: Tensor | None, cache: KVCache | None
     ) -> Tensor:
-        """`turns` are rotary positions as unit complex numbers; no `mask` means a causal one."""
+        """`turns` are rotary positions as complex numbers of length 1."""
         rate = self.rate if self.training else 0.0
         batch, length, width = states.shape
         mixed = self.attention_in(self.attention_norm(states))
@@ -51,10 +68,11 @@ class Block(nn.Module):
         queries, keys, values = heads.unbind()
         if cache is not None:
             keys, values = cache.extend(self.layer, keys, values)
-        read = F.scaled_dot_product_attention(
-            queries, keys, values, mask, rate, is_causal=mask is None and length > 1
+        read = (
+            attention(queries, keys, values, mask, rate)
+            .transpose(1, 2)
+            .reshape(batch, length, width)
         )
-        read = read.transpose(1, 2).reshape(batch, length, width)
         states = states + dropout(self.attention_out(read), rate)
         hidden = F.gelu(self.feed_in(self.feed_norm(states)))
         return states + dropout(self.feed_out(hidden), rate)
@@ -98,6 +116,8 @@ class GPTModel(CausalModel):
         nn.init.normal_(self.embedding.weight, std=d_model**-0.5)
         nn.init.normal_(self.head.weight, std=0.02)
         self.register_buffer("table", self._position_table(), persistent=False)
+        if d_model >= _ONEDNN_FROM_WIDTH:
+            quicken_products(self)
 
     def _position_table(self) -> Tensor:
         if self.positions == "sinusoidal":

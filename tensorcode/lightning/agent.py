@@ -43,8 +43,6 @@ class AgentModule(ToolModule[Agent]):
         if self.from_scratch and any((lora or {}).values()):
             raise InputError("lora needs a foundation")
         self.lora = Lora(getattr(tool.model, "network", None), lora)
-        # transformers reads values on the host while it builds a causal mask.
-        self.capturable = self.from_scratch
 
     @classmethod
     def build_tool(cls, start: Start, data: Any) -> Agent:

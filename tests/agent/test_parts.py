@@ -117,3 +117,10 @@ def test_memory_finds_by_rare_words_and_forgets_the_oldest():
     assert [reply for _, reply in memory.recent(2)] == ["Monday", "Shakespeare"]
     memory.clear()
     assert memory.recent() == memory.search("Hamlet") == []
+
+
+def test_attention_written_out_for_training_equals_the_fused_kernel(model):
+    ids = torch.arange(4, 44).view(2, 20)
+    with torch.no_grad():
+        fused = model(ids)
+    torch.testing.assert_close(model(ids), fused, atol=1e-4, rtol=1e-4)
