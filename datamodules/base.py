@@ -90,6 +90,9 @@ class ToolDataModule(LightningDataModule):
 
     # What it may change.
 
+    def needs_labels(self, source: Source) -> bool:
+        return True
+
     def reading_key(self, source: Source) -> Any:
         """JSON data for whatever `read` depends on besides the file and `columns`."""
         return None
@@ -105,6 +108,9 @@ class ToolDataModule(LightningDataModule):
     def stratum(self, record: Record) -> str:
         """The class, if validation rows should be drawn from each in proportion."""
         return ""
+
+    def validation_strata(self, whole: RecordSet) -> Array:
+        return whole.keys("stratum")
 
     def notes(self) -> list[str]:
         """Sentences about the data for the card and the terminal."""
@@ -143,19 +149,21 @@ class ToolDataModule(LightningDataModule):
         self.record_sets = sets
 
     def _stored(self, source: Source) -> RecordSet:
-        sha256 = source.sha256()
+        sha256, labelled = source.sha256(), self.needs_labels(source)
 
         def write(folder: Path) -> Json:
-            write_records(self.read(source), folder, source.label, self.duplicate_key, self.stratum)
+            records = self.read(source, labelled=labelled)
+            write_records(records, folder, source.label, self.duplicate_key, self.stratum)
             return {}
 
-        key = [sha256, source.label, source.split, self.columns, self.reading_key(source)]
+        key = [sha256, source.label, source.split, labelled, self.columns, self.reading_key(source)]
         folder, _ = prepared(self.cache_dir, [code_fingerprint(type(self)), key], write)
         table = Table(folder / TABLE)
         return RecordSet(table, np.arange(len(table)), sha256, source.label)
 
     def cut_validation(self, whole: RecordSet) -> tuple[RecordSet, RecordSet]:
-        duplicates, groups, strata = map(whole.keys, ("duplicate", "group", "stratum"))
+        duplicates, groups = whole.keys("duplicate"), whole.keys("group")
+        strata = self.validation_strata(whole)
         held_out = validation_mask(duplicates, groups, strata, self.val_fraction, self.seed)
         if not held_out.any():
             raise InputError(f"{whole.label} {why_none_is_spare(duplicates, groups, strata)}")
@@ -177,10 +185,7 @@ class ToolDataModule(LightningDataModule):
 
     def strata(self, split: str) -> Counter[str]:
         """Rows by class, in order of name; empty where records have none."""
-        records = self.record_sets[split]
-        _, firsts, counts = np.unique(records.keys("stratum"), True, return_counts=True)
-        pairs = zip(map(self.stratum, records.at(firsts)), counts.tolist(), strict=True)
-        return Counter({name: count for name, count in sorted(pairs) if name})
+        return self.record_sets[split].counts("stratum", self.stratum)
 
     def costs(self, split: str) -> Array:
         return self.encoded[split].tables["rows"].array("cost")

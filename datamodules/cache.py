@@ -1,5 +1,6 @@
 """Prepared data on disk, keyed by everything that it was made from."""
 
+import gc
 import inspect
 import os
 import shutil
@@ -25,7 +26,7 @@ def cache_root() -> Path:
 def code_fingerprint(owner: type) -> str:
     """Changes with a release, and with an edit to the DataModule or to the readers."""
     here = Path(__file__).parent
-    files = {*here.glob("reading/*.py"), *here.glob("layouts/*.py")}
+    files = {*here.glob("reading/*.py"), *here.glob("layouts/*.py"), here / "record_store.py"}
     for base in owner.__mro__:
         module = inspect.getmodule(base)
         if file := getattr(module, "__file__", None):
@@ -45,12 +46,15 @@ def prepared(root: Path, key: Any, prepare: Callable[[Path], Json]) -> tuple[Pat
     folder.mkdir(exist_ok=True)
     with locked(folder):
         if not (folder / _FACTS).is_file():
+            gc.freeze()  # or each chunk of records sets off a scan of all that torch imported
             try:
                 _empty(folder)
                 write_json(folder / _FACTS, prepare(folder))
             except BaseException:
                 _empty(folder)
                 raise
+            finally:
+                gc.unfreeze()
     return folder, read_json(folder / _FACTS)
 
 

@@ -52,6 +52,7 @@ def write_records(
                 duplicate=duplicates,
                 group=np.where(grouped, _keys(r.group or "" for r in chunk), duplicates),
                 stratum=_keys(map(stratum, chunk)),
+                source=_keys(record.source or "" for record in chunk),
             )
         if not count:
             raise InputError(f"{label} holds no records")
@@ -85,8 +86,14 @@ class RecordSet:
             yield Record(*json.loads(self.table.text("record", self.rows[index])))
 
     def keys(self, kind: str) -> Array:
-        """Each row's `duplicate`, `group` or `stratum` key."""
+        """Each row's `duplicate`, `group`, `stratum` or `source` key."""
         return np.asarray(self.table.array(kind)[self.rows])
+
+    def counts(self, kind: str, name_of: Callable[[Record], str]) -> Counter[str]:
+        """Rows by the name behind each key, in order of name. Rows without one are left out."""
+        _, firsts, counts = np.unique(self.keys(kind), return_index=True, return_counts=True)
+        pairs = zip(map(name_of, self.at(firsts)), counts.tolist(), strict=True)
+        return Counter({name: count for name, count in sorted(pairs) if name})
 
     @property
     def identity(self) -> list[str]:
@@ -94,7 +101,7 @@ class RecordSet:
 
     def feedback_sources(self) -> Json:
         """Rows by who gave their feedback. Of a path, only the last part is told."""
-        counts = Counter(record.source for record in self if record.source)
+        counts = self.counts("source", lambda record: record.source or "")
         named: Counter[str] = Counter()
         for source, rows in counts.most_common(_LISTED_SOURCES):
             is_path = source.startswith(("/", "~", "\\\\")) or source[1:3] in (":\\", ":/")

@@ -3,7 +3,7 @@
 import difflib
 import json
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -90,18 +90,18 @@ def _records_or_table(
         wanted = feedback_columns(names)
     ranking.require_mapped(source, wanted, labelled)
     for row in source.rows(wanted):
-        if "hypotheses" in row.fields:
-            if labelled and "hypotheses" not in names:
-                raise InputError(f"{first.place}: the record lacks the field 'hypotheses'")
+        own = "hypotheses" in row.fields
+        if labelled and own != ("hypotheses" in names):
+            lacking = first if own else row
+            raise InputError(f"{lacking.place}: the record lacks the field 'hypotheses'")
+        if own:
             yield _own(row, labelled)
-        elif labelled and "hypotheses" in names:
-            yield _own(row, labelled)  # which says what is missing
-        else:
-            wanted.require(row, "question", *("target",) * labelled)
-            try:
-                yield _table_record(row, names, labelled)
-            except InputError as error:  # As `blaming` does, at less cost a row.
-                raise InputError(f"{row.place}: {error}") from None
+            continue
+        wanted.require(row, "question", *("target",) * labelled)
+        try:
+            yield _table_record(row, names, labelled)
+        except InputError as error:  # As `blaming` does, at less cost a row.
+            raise InputError(f"{row.place}: {error}") from None
 
 
 @lru_cache(maxsize=256)
@@ -113,11 +113,20 @@ def _refuse_near_misses(names: tuple[str, ...]) -> None:
             raise checks.unknown_names("input fields", [name], HYPOTHESES.inputs)
 
 
-def _label(value: Any, column: str) -> str:
+def read_label(value: Any, column: str) -> str:
     if isinstance(value, bool | int | float):
         return json.dumps(checks.plain(value, column))
     # One accented letter has two spellings in Unicode, which no reader could tell apart.
     return unicodedata.normalize("NFC", checks.text(value, column).strip())
+
+
+def unknown_label(label: str, known: Iterable[str]) -> InputError:
+    closest = difflib.get_close_matches(label[:80], known, n=1)
+    hint = f" (did you mean {closest[0]!r:.60}?)" if closest else ""
+    return InputError(
+        f"the label {label!r:.60} does not occur in training{hint}. "
+        "Add training rows for it, or mend or remove this row."
+    )
 
 
 def _table_record(row: Row, names: Mapping[str, str], labelled: bool) -> Record:
@@ -132,5 +141,5 @@ def _table_record(row: Row, names: Mapping[str, str], labelled: bool) -> Record:
         checked_case(inputs, HYPOTHESES, needs_candidates=False)
     label = fields.get("target")
     absent = not labelled and is_blank(label)
-    target = None if absent else _label(label, names.get("target", "target"))
+    target = None if absent else read_label(label, names.get("target", "target"))
     return ranking.row_record(row, inputs, target)

@@ -71,7 +71,7 @@ def _checked_target(
         check(target, ids)
 
 
-def _target_cell(cell: Any, candidates: Any) -> Any:
+def target_cell(cell: Any, candidates: Any) -> Any:
     """Text in a table's target column: an id if a candidate has it, or else an index or JSON."""
     if not isinstance(cell, str) or not isinstance(candidates, list):
         return cell
@@ -94,7 +94,7 @@ def own_record(row: Row, keys: RankingKeys, check: TargetCheck, labelled: bool) 
         }
         if "evidence" in inputs:
             inputs["evidence"] = table_evidence(row.fields["evidence"])
-        target = None if is_blank(target) else _target_cell(target, inputs.get(keys.candidates))
+        target = None if is_blank(target) else target_cell(target, inputs.get(keys.candidates))
     _checked_target(inputs, target, keys, check, labelled)
     return row_record(row, inputs, target)
 

@@ -43,6 +43,19 @@ def test_rows_that_share_a_goal_form_one_record_with_every_observation(read):
     ]
 
 
+def test_training_on_few_goals_gets_short_records_that_hold_every_row(read):
+    def table(goals):
+        return "goal,plan,outcome\n" + "".join(f"g{i % goals},p,{i}\n" for i in range(200))
+
+    records = read(table(1))
+    assert [value for record in records for value in record.target] == list(range(200))
+    assert [len(found) for found in (records, read(table(1), "test"), read(table(20)))] == [
+        25,
+        1,
+        20,
+    ]
+
+
 def test_groups_and_evidence_keep_rows_of_one_goal_apart(read):
     records = read("goal,plan,outcome,group,evidence\ng,a,1,x,\ng,b,2,y,\ng,c,3,x,log\ng,d,4,x,\n")
     assert [(r.group, r.target) for r in records] == [("x", [1, 4]), ("y", [2]), ("x", [3])]
