@@ -144,8 +144,11 @@ class ChatbotModule(ToolModule[Any]):
             "loss": within(mean(rows["loss"], rows["tokens"])),
         }
 
+    def row_scores(self, rows: Rows, split: str) -> Array:
+        return self._scores(rows, split)[:, 1]
+
     def untrained_metrics(self, split: str) -> Metrics:
-        return self.evaluate(split, ["bypass" if self._untouched else None])[0].metrics
+        return self.evaluate(split, ["bypass" if self._untouched else None], shared=True)[0].metrics
 
     def finish(self) -> None:
         self.lora.merge()
