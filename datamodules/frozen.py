@@ -10,7 +10,7 @@ import torch
 import xxhash
 from rich.console import Console
 from rich.progress import track
-from torch import Tensor
+from torch import Tensor, nn
 
 from tensorcode.checks import Json
 from tensorcode.networks.batches import Array, Ragged, offsets_of, runs, to_device
@@ -24,6 +24,14 @@ from .cache import prepared
 # Past this, a split is encoded batch by batch and takes no disk.
 MAX_CACHED_BYTES = 8 * 2**30
 _STATES = "states.npy"
+
+
+def weights_digest(module: nn.Module) -> str:
+    """For the cache key of what a frozen module computes."""
+    digest = xxhash.xxh3_128()
+    for tensor in module.state_dict().values():
+        digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 class FrozenStates:
@@ -41,9 +49,7 @@ class FrozenStates:
     def of_splits(
         cls, splits: Mapping[str, Encoded], encoder: TextEncoder, cache_dir: Path
     ) -> dict[str, Self]:
-        digest = xxhash.xxh3_128()
-        for tensor in encoder.state_dict().values():
-            digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
+        digest = weights_digest(encoder)
         cached = {}
         for split, encoded in splits.items():
             texts = encoded.tables["texts"].ragged("tokens")
@@ -52,7 +58,7 @@ class FrozenStates:
             offsets = offsets_of(np.where(in_context, texts.lengths, 1))
             if offsets[-1] * encoder.width * 4 <= MAX_CACHED_BYTES:
                 write = partial(_write_states, split, texts, offsets, encoder)
-                folder, _ = prepared(cache_dir, [encoded.folder.name, digest.hexdigest()], write)
+                folder, _ = prepared(cache_dir, [encoded.folder.name, digest], write)
                 cached[split] = cls(folder / _STATES, offsets)
         return cached
 
