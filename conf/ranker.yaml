@@ -9,5 +9,10 @@ model:
   warm_start: null  # true
 loss:
   token_dropout: null
+teacher: null  # an artifact to distil from
+distillation:
+  share: 0.5  # of the loss that comes from the teacher
+  temperature: 2.0
 module:
+  distillation: ${distillation}
   token_dropout: ${loss.token_dropout}

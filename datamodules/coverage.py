@@ -59,6 +59,8 @@ def refuse_unreadable(splits: Mapping[str, Json], has_foundation: bool, limit: f
 def coverage_notes(splits: Mapping[str, Json]) -> list[str]:
     notes = []
     for split, facts in splits.items():
+        if unlabelled := facts.get("unlabelled_rows"):
+            notes.append(f"{unlabelled:,} {split} rows have no label, only the teacher's scores.")
         if facts["truncated_texts"]:
             notes.append(
                 f"{facts['truncated_texts']:,} of {facts['texts']:,} distinct {split} texts were "

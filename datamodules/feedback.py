@@ -1,6 +1,5 @@
 """The DataModule of Investigator and Decision: which hypothesis was right."""
 
-import difflib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -11,7 +10,7 @@ from tensorcode.errors import InputError
 from tensorcode.tools.ranker import Ranker
 from tensorcode.tools.ranking_inputs import HYPOTHESES, Case, Target, feedback_target
 
-from .layouts.feedback import feedback_records
+from .layouts.feedback import feedback_records, unknown_label
 from .ranking import RankingDataModule
 from .reading import Source
 from .record import Record
@@ -43,13 +42,15 @@ class FeedbackDataModule(RankingDataModule):
         return self.label_case
 
     def stratum(self, record: Record) -> str:
-        return "" if "hypotheses" in record.inputs else str(record.target)
+        return "" if "hypotheses" in record.inputs else record.target or ""
 
     @cached_property
     def label_counts(self) -> Counter[str]:
         """Training rows by label, for a labelled table; empty for records."""
         self.load_records()
         labels = self.strata("train")
+        if self.teacher and "hypotheses" not in next(self.records("train")).inputs:
+            labels.update({label["id"]: 0 for label in self.teacher.tool.labels})
         if self.label_case == "refuse":
             _refuse_case_twins(labels, self.sources["train"])
         return labels
@@ -69,12 +70,7 @@ class FeedbackDataModule(RankingDataModule):
         if not self._label_index:
             raise InputError("the record lacks the field 'hypotheses', and the tool has no labels")
         if record.target not in self._label_index:
-            closest = difflib.get_close_matches(record.target[:80], self._label_index, n=1)
-            hint = f" (did you mean {closest[0]!r:.60}?)" if closest else ""
-            raise InputError(
-                f"the label {record.target!r:.60} does not occur in training{hint}. "
-                "Add training rows for it, or mend or remove this row."
-            )
+            raise unknown_label(record.target, self._label_index)
         return Target([self._label_index[record.target]], [1.0])
 
     def weight_of(self, record: Record) -> float:
@@ -83,7 +79,7 @@ class FeedbackDataModule(RankingDataModule):
     def _class_weights(self) -> dict[str, float]:
         if self.class_weights is None or "train" not in self.splits:
             return {}
-        counts = Counter(map(_class_of, self.records("train")))
+        counts = Counter(filter(None, map(_class_of, self.records("train"))))
         if self.class_weights == "balanced":
             return {name: counts.total() / len(counts) / count for name, count in counts.items()}
         if not isinstance(self.class_weights, dict):
@@ -97,8 +93,8 @@ class FeedbackDataModule(RankingDataModule):
 
 def _class_of(record: Record) -> str:
     """The label, or the id of the hypothesis with the largest share."""
-    if "hypotheses" not in record.inputs:
-        return str(record.target)
+    if record.target is None or "hypotheses" not in record.inputs:
+        return record.target or ""
     ids: list[str] = [hypothesis["id"] for hypothesis in record.inputs["hypotheses"]]
     indices, shares = feedback_target(record.target, ids)
     return ids[indices[shares.index(max(shares))]]

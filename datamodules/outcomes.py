@@ -21,5 +21,7 @@ class OutcomeDataModule(RankingDataModule):
         return outcome_target(record.target, case.candidate_ids)
 
     def outcomes(self, split: str) -> Array:
-        """Every observed outcome."""
-        return self.encoded[split].tables["rows"].ragged("target_value").values
+        """Every observed outcome or, if a teacher stands in for them all, what it predicts."""
+        table = self.encoded[split].tables["rows"]
+        observed = table.ragged("target_value").values
+        return observed if len(observed) else table.ragged("teacher_scores").values

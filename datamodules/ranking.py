@@ -12,7 +12,7 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.files import blaming
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged
-from tensorcode.networks.ranker import ranking_batch
+from tensorcode.networks.pairs import among
 from tensorcode.tools.case_encoding import CaseTexts
 from tensorcode.tools.ranker import Ranker
 from tensorcode.tools.ranking_inputs import Case, RankingKeys, Target
@@ -20,9 +20,11 @@ from tensorcode.tools.ranking_inputs import Case, RankingKeys, Target
 from .base import ToolDataModule
 from .coverage import TokenCounts, coverage_notes, refuse_unreadable
 from .frozen import FrozenStates
+from .reading import Source
 from .record import Record
-from .record_store import chunks
+from .record_store import RecordSet, chunks
 from .tables import TableWriter
+from .teacher import Teacher, cut_among_labelled
 
 _LABEL_SET = 0
 
@@ -38,11 +40,13 @@ class RankingDataModule(ToolDataModule):
         *sources: Any,
         evidence: str = "keep",
         max_unknown_share: float = 0.25,
+        teacher: str | None = None,
         **options: Any,
     ) -> None:
         super().__init__(*sources, **options)
         self.evidence = checks.choice(evidence, "data.evidence", ("keep", "removed", "shuffled"))
         self.max_unknown_share = checks.number(max_unknown_share, "data.max_unknown_share", 0, 1)
+        self.teacher = Teacher(teacher, self.keys) if teacher else None
         self.frozen: dict[str, FrozenStates] = {}
 
     def target_of(self, record: Record, case: Case) -> Target:
@@ -50,6 +54,13 @@ class RankingDataModule(ToolDataModule):
 
     def weight_of(self, record: Record) -> float:
         return record.weight
+
+    def needs_labels(self, source: Source) -> bool:
+        return not (self.teacher and source.split == "train")
+
+    def cut_validation(self, whole: RecordSet) -> tuple[RecordSet, RecordSet]:
+        cut = super().cut_validation
+        return cut_among_labelled(whole, cut) if self.teacher else cut(whole)
 
     def training_texts(self) -> Iterator[str]:
         for record in self.records("train"):
@@ -82,7 +93,8 @@ class RankingDataModule(ToolDataModule):
             )
 
     def encoding_key(self) -> Any:
-        return [super().encoding_key(), self.evidence, self.evidence == "shuffled" and self.seed]
+        shuffle, teacher = self.evidence == "shuffled" and self.seed, self.teacher
+        return [super().encoding_key(), self.evidence, shuffle, teacher and teacher.identity]
 
     def encode(self, split: str, folder: Path) -> Json:
         with (
@@ -91,46 +103,49 @@ class RankingDataModule(ToolDataModule):
             TableWriter(folder / "rows.arrow") as rows,
         ):
             numbering = _TextNumbering(self.tool, texts)
-            labels = [label["text"] for label in self.tool.labels]
-            sets.append(candidates=numbering.of([labels]))
-            next_set = _LABEL_SET + 1
+            labels = numbering.of([[label["text"] for label in self.tool.labels]])
+            sets.append(candidates=labels)
+            next_set, unlabelled = _LABEL_SET + 1, 0
             for chunk in chunks(self.cases(split)):
+                if self.teacher and split == "train":
+                    rows.append(teacher_scores=self.teacher.scores(chunk, self.tool.device))
                 own = np.array([self.keys.candidates in record.inputs for record, _ in chunk])
                 worded, targets = zip(*(self._encodable(*pair) for pair in chunk), strict=True)
                 contexts = numbering.of([case.context for case in worded])
                 candidates = numbering.of([case.candidates for case in worded])
                 sets.append(candidates=candidates.take(np.flatnonzero(own)))
+                with among([record.place for record, _ in chunk]):
+                    sizes = map(numbering.lengths, (contexts, candidates, labels))
+                    costs = self.tool.rank.costs(*sizes)
                 rows.append(
                     context=contexts,
                     set=np.where(own, next_set + np.cumsum(own) - 1, _LABEL_SET),
                     target_index=Ragged.of([target.indices for target in targets], np.int32),
                     target_value=Ragged.of([target.values for target in targets], np.float64),
                     weight=np.array([self.weight_of(record) for record, _ in chunk], np.float32),
-                    cost=self._costs(numbering, contexts, candidates) + len(labels) // 8,
+                    cost=costs,
                 )
                 next_set += int(own.sum())
-        return numbering.counts.facts()
+                unlabelled += sum(not target.indices for target in targets)
+        return numbering.counts.facts() | ({"unlabelled_rows": unlabelled} if unlabelled else {})
 
     def _encodable(self, record: Record, case: Case) -> tuple[CaseTexts, Target]:
         with blaming(record.place):
-            target = self.target_of(record, case)
+            target = Target([], []) if record.target is None else self.target_of(record, case)
             if self.keys.candidates not in record.inputs:
                 case.candidates = []  # the labels are stored once, as the first set
             return self.tool.texts_of(case), target
 
-    def _costs(self, numbering: "_TextNumbering", contexts: Ragged, candidates: Ragged) -> Array:
-        averaged_once = self.tool.config.get("freeze_foundation", False)
-        of_candidates = candidates.lengths if averaged_once else numbering.tokens_in(candidates)
-        return np.asarray(numbering.tokens_in(contexts) + of_candidates)
-
     def attach(self, tool: Ranker) -> None:
         super().attach(tool)
+        if self.teacher:
+            self.teacher.release()
         if "train" in self.splits:
             facts = {split: encoded.facts for split, encoded in self.encoded.items()}
             refuse_unreadable(facts, tool.rank.foundation is not None, self.max_unknown_share)
         encoder = tool.rank.foundation
         self.frozen = {}
-        if encoder and encoder.frozen:
+        if encoder and encoder.frozen and tool.rank.reads_texts_alone:
             self.frozen = FrozenStates.of_splits(self.encoded, encoder, self.cache_dir)
         if encoder is None or len(self.frozen) == len(self.encoded):
             self.max_cost = 131_072
@@ -147,7 +162,7 @@ class RankingDataModule(ToolDataModule):
         contexts = table.ragged("context").take(rows)
         candidates = tables["sets"].ragged("candidates").take(sets if sets.any() else sets[:1])
         used, local = np.unique(np.concatenate([contexts.values, candidates.values]), False, True)
-        batch = ranking_batch(
+        batch = self.tool.rank.batch(
             frozen.rows_of(used) if frozen else tables["texts"].ragged("tokens").take(used),
             Ragged(local[: len(contexts.values)], contexts.offsets),
             Ragged(local[len(contexts.values) :], candidates.offsets),
@@ -156,10 +171,13 @@ class RankingDataModule(ToolDataModule):
         if frozen:
             batch["states"] = frozen.states(batch["ids"])
         indices = table.ragged("target_index").take(rows)
-        width = padding.coarse(indices.lengths.max())
+        width = padding.coarse(max(indices.lengths.max(), 1))
         batch["target_index"], batch["target_mask"] = indices.padded(width)
         batch["target_value"], _ = table.ragged("target_value").take(rows).padded(width)
         batch["weight"] = torch.from_numpy(table.array("weight")[rows])
+        if self.teacher and split == "train":
+            scores = table.ragged("teacher_scores").take(rows)
+            batch["teacher_scores"], _ = scores.padded(batch["candidate_mask"].shape[1])
         return batch
 
 
@@ -192,6 +210,5 @@ class _TextNumbering:
         self._lengths[known : len(numbers)] = ids.lengths
         return numbered
 
-    def tokens_in(self, rows: Ragged) -> Array:
-        ends = np.concatenate([[0], np.cumsum(self._lengths[rows.values], dtype=np.int64)])
-        return np.diff(ends[rows.offsets])
+    def lengths(self, rows: Ragged) -> Ragged:
+        return Ragged(self._lengths[rows.values], rows.offsets)

@@ -33,7 +33,7 @@ def model_card(record: Json) -> str:
 
 # TensorCode {name}
 
-Trained with tensorcode-lightning (`tool={record["job"]}`). {_origin(record)}
+Trained with tensorcode-lightning (`tool={record["job"]}`). {_origin(record)}{_teacher(record)}
 
 ## Use
 
@@ -94,6 +94,11 @@ def _origin(record: Json) -> str:
     return (
         "It goes on from an earlier artifact." if record["init_from"] else "It has no foundation."
     )
+
+
+def _teacher(record: Json) -> str:
+    teacher = record.get("teacher")
+    return f" It was distilled from weights with SHA-256 `{teacher['sha256']}`." if teacher else ""
 
 
 def _data(record: Json) -> str:

@@ -26,6 +26,7 @@ def start_of(settings: Json) -> Start:
         settings["architecture"],
         {name: value for name, value in settings["model"].items() if value is not None},
         settings["prompts"],
+        settings.get("teacher"),
     )
 
 
@@ -42,6 +43,8 @@ def provenance(start: Start) -> Json:
             with blaming(folder / RECORD):
                 earlier = checks.fields(earlier, "the record", (*_OF_A_STAGE, "stages"))
             origin["stages"] = [*earlier["stages"], {key: earlier[key] for key in _OF_A_STAGE}]
+    if start.teacher:
+        origin["teacher"] = {"sha256": file_sha256(find_artifact(start.teacher) / WEIGHTS)}
     return origin
 
 
@@ -54,6 +57,8 @@ def contents(start: Start, data: ToolData) -> Json:
         found["foundation"] = Foundation.find(start.foundation, revision=start.revision).provenance
     if start.init_from:
         found["init_from"] = _digests(find_artifact(start.init_from), MANIFEST, WEIGHTS)
+    if start.teacher:
+        found["teacher"] = _digests(find_artifact(start.teacher), MANIFEST, WEIGHTS)
     return found
 
 

@@ -37,6 +37,7 @@ class Start:
     architecture: str = "standard"
     model: Json = field(default_factory=dict)  # the `model` settings that are not null
     prompts: Json = field(default_factory=dict)
+    teacher: str | None = None
 
 
 @dataclass

@@ -48,6 +48,7 @@ class InvestigatorModule(RankerModule):
         tool = super().build_tool(start, data)
         if counts := data.label_counts:
             tool.extras["labels"] = hypotheses_for(list(counts), tool)
+        if counts.total():
             tool.extras["majority_label"] = counts.most_common(1)[0][0]
         return tool
 
@@ -60,15 +61,17 @@ class InvestigatorModule(RankerModule):
         return 1.0
 
     def loss_terms(self, batch: Batch) -> LossTerms:
+        scores = self.scores(batch, self.workspace_ablation)
         losses = cross_entropy(
-            self.scores(batch, self.workspace_ablation),
+            scores,
             batch["target_index"],
             batch["target_value"].float(),
             batch["candidate_mask"],
             smoothing=self.label_smoothing,
             focal_gamma=self.focal_gamma,
         )
-        return weighted(losses, batch["weight"])
+        on_labels = weighted(losses, batch["weight"] * batch["target_mask"][:, 0])
+        return self.distillation.of_choices(on_labels, scores, batch)
 
     def score_batch(self, batch: Batch, ablation: str | None) -> Scored:
         mask, indices, shares = (
@@ -116,8 +119,9 @@ class InvestigatorModule(RankerModule):
         counts = Counter(label["text"] for label in self.tool.labels if label["id"] == majority)
         if not counts and "train" in self.data.splits:
             for record, case in islice(self.data.cases("train"), _ROWS_FOR_MAJORITY):
-                right = right_candidates(self.data.target_of(record, case))
-                counts.update(case.candidates[index]["text"] for index in right)
+                if record.target is not None:
+                    right = right_candidates(self.data.target_of(record, case))
+                    counts.update(case.candidates[index]["text"] for index in right)
         return counts
 
     def details(self, rows: Rows, split: str) -> Details:

@@ -50,6 +50,8 @@ class Optimization:
         for module in model.modules():
             if hasattr(module, "base_model_prefix"):
                 rate = self.foundation_lr
+            elif multiple := getattr(module, "rate_multiple", None):
+                rate = self.lr * multiple
             elif isinstance(module, nn.Embedding):
                 rate = self.embedding_lr
             else:

@@ -86,7 +86,8 @@ class PlannerModule(RankerModule):
         outcomes = ((batch["target_value"] - self.centre) / self.spread).float()
         scores = self.scores(batch, self.workspace_ablation)
         errors = squared_error(scores, batch["target_index"], outcomes)
-        return weighted(errors, batch["target_mask"] * batch["weight"].unsqueeze(1))
+        on_labels = weighted(errors, batch["target_mask"] * batch["weight"].unsqueeze(1))
+        return self.distillation.of_outcomes(on_labels, scores, batch, self.centre, self.spread)
 
     def score_batch(self, batch: Batch, ablation: str | None) -> Scored:
         scores = self.scores(batch, ablation).double()

@@ -12,13 +12,16 @@ from tensorcode.errors import InputError
 from tensorcode.files import blaming
 from tensorcode.lightning.base import ToolModule
 from tensorcode.lightning.contract import Example, Start
+from tensorcode.lightning.distillation import Distillation
 from tensorcode.lightning.optimization import Optimization
 from tensorcode.networks.batches import Batch
 from tensorcode.networks.foundation import Foundation
+from tensorcode.networks.pairs import among
 from tensorcode.text.prompts import Prompts
 from tensorcode.text.vocabulary import Vocabulary, build_vocabulary
 from tensorcode.tools.investigator import Investigator
 from tensorcode.tools.ranker import Ranker
+from tensorcode.tools.ranker_config import ARCHITECTURES
 
 _VOCABULARY_DIMENSIONS = 128
 _VOCABULARY_SIZE = 50_000
@@ -27,15 +30,24 @@ _MANY_LABELS = 16
 
 
 class RankerModule(ToolModule[Ranker]):
-    def __init__(self, tool: Ranker, *, token_dropout: float | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        tool: Ranker,
+        *,
+        token_dropout: float | None = None,
+        distillation: Mapping[str, float] | None = None,
+        **options: Any,
+    ) -> None:
         super().__init__(tool, **options)
+        self.ablations = tool.rank.ablations
+        self.distillation = Distillation(**(distillation or {}))
         if token_dropout is None:
             token_dropout = 0.1
         self.token_dropout = checks.number(token_dropout, "loss.token_dropout", 0, 0.9)
 
     @classmethod
     def build_tool(cls, start: Start, data: Any) -> Ranker:
-        checks.choice(start.architecture, "architecture", ["standard"])
+        checks.choice(start.architecture, "architecture", ARCHITECTURES)
         if not start.init_from:
             return cls._new_tool(start, data)
         earlier: Ranker = cls.tool_class.from_pretrained(start.init_from, prompts=start.prompts)
@@ -57,12 +69,17 @@ class RankerModule(ToolModule[Ranker]):
         warm = checks.boolean(settings.pop("warm_start", True), "model.warm_start")
         size = checks.integer(settings.pop("vocabulary_size", _VOCABULARY_SIZE), "vocabulary_size")
         tool: Ranker
+        settings["architecture_version"] = ARCHITECTURES[start.architecture].version
         if start.foundation:
             source = Foundation.find(start.foundation, revision=start.revision)
             settings.setdefault("dimensions", source.width)
-            settings["freeze_foundation"] = start.freeze_foundation is not False
+            if start.freeze_foundation is not None:
+                settings["freeze_foundation"] = start.freeze_foundation
             tool = cls.tool_class.from_foundation(
-                start.foundation, revision=source.revision, **settings
+                start.foundation,
+                revision=source.revision,
+                architecture=start.architecture,
+                **settings,
             )
         else:
             texts = chain(cls.own_texts(data), data.training_texts())
@@ -77,6 +94,10 @@ class RankerModule(ToolModule[Ranker]):
     def _continued_tool(cls, tool: Ranker, start: Start, data: Any) -> Ranker:
         if start.foundation or start.model:
             raise InputError("init_from brings its own model: leave `foundation` and `model` unset")
+        if ARCHITECTURES[start.architecture].version > tool.config["architecture_version"]:
+            raise InputError(
+                f"init_from is a standard ranker and cannot become {start.architecture}"
+            )
         if tool.rank.foundation and start.freeze_foundation is not None:
             tool.config["freeze_foundation"] = start.freeze_foundation
             tool.rank.foundation.freeze(start.freeze_foundation)
@@ -118,7 +139,7 @@ class RankerModule(ToolModule[Ranker]):
     def scores(self, batch: Batch, ablation: str | None) -> Tensor:
         network = self.tool.rank
         if not network.training and network.foundation and "states" not in batch:
-            batch["states"] = network.foundation(batch)  # shared by the ablations of this batch
+            batch["states"] = network.states(batch)  # shared by the ablations of this batch
         if network.training and self.token_dropout:
             mask = batch["context_mask"]
             kept = mask & (
@@ -140,7 +161,8 @@ class RankerModule(ToolModule[Ranker]):
                     tool.texts_of(cases[-1])
                 if not cases[-1].candidates:
                     tool.without_candidates(record.inputs)
-        receipts = tool.predict_batch([record.inputs for record in records])
+        with among([record.place for record in records]):
+            receipts = tool.predict_batch([record.inputs for record in records])
         diagnostics = ("attention", "attention_source_ids", "relations")
         return [{k: v for k, v in receipt.items() if k not in diagnostics} for receipt in receipts]
 
@@ -173,6 +195,7 @@ class RankerModule(ToolModule[Ranker]):
 
     def notes(self) -> list[str]:
         notes = ["Attention in a receipt shows routing; it does not explain the choice."]
+        notes += self.tool.rank.notes
         if self.tool.rank.foundation is None:
             notes.append(
                 "The vocabulary in `tensorcode_config.json` holds words from the training data."

@@ -84,6 +84,10 @@ class Ragged:
     def lengths(self) -> Array:
         return np.asarray(self.offsets[1:] - self.offsets[:-1])
 
+    @property
+    def sums(self) -> Array:
+        return np.diff(offsets_of(self.values)[self.offsets])
+
     def take(self, rows: Array) -> "Ragged":
         starts = self.offsets[rows]
         offsets = offsets_of(self.offsets[rows + 1] - starts)

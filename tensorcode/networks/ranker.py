@@ -1,17 +1,18 @@
 """The standard ranker on tensors, and the batch that it takes."""
 
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tensorcode.networks.bags import bag_means
-from tensorcode.networks.batches import EXACT, Batch, Padding, Ragged, offsets_of, runs
+from tensorcode.networks.batches import EXACT, Array, Batch, Padding, Ragged, offsets_of, runs
 from tensorcode.networks.encoder import TextEncoder
 from tensorcode.networks.layers import Wrapped, linear
 from tensorcode.networks.packing import mean_by_text, pack
 from tensorcode.networks.scorer import Scorer
-from tensorcode.networks.workspace import Workspace, summarise
+from tensorcode.networks.workspace import ABLATIONS, Workspace, summarise
 
 
 class Ranking(NamedTuple):
@@ -48,6 +49,12 @@ def _rows(table: Tensor, indices: Tensor) -> Tensor:
 class RankerNetwork(nn.Module):
     """Encodes each text alone, reads the context with the workspace, and scores candidates."""
 
+    #: Whether a text's encoding is the same in every case, so that it can be kept and reused.
+    reads_texts_alone: ClassVar[bool] = True
+    ablations: ClassVar[tuple[str, ...]] = ABLATIONS
+    #: For the card's list of limits.
+    notes: ClassVar[tuple[str, ...]] = ()
+
     def __init__(self, encoder: TextEncoder | int, dimensions: int, slots: int, steps: int) -> None:
         """`encoder` is a foundation, or the number of ids of a vocabulary."""
         super().__init__()
@@ -66,6 +73,21 @@ class RankerNetwork(nn.Module):
         encoder = self.encode.module
         return encoder if isinstance(encoder, TextEncoder) else None
 
+    def batch(
+        self, texts: Ragged, contexts: Ragged, candidates: Ragged, padding: Padding = EXACT
+    ) -> Batch:
+        return ranking_batch(texts, contexts, candidates, padding)
+
+    def costs(self, contexts: Ragged, candidates: Ragged, labels: Ragged) -> Array:
+        """The work for each case, from token counts. One without candidates has the labels."""
+        averaged_once = self.foundation and self.foundation.frozen
+        of_candidates = candidates.lengths if averaged_once else candidates.sums
+        return np.asarray(contexts.sums + of_candidates + len(labels.values) // 8)
+
+    def states(self, batch: Batch) -> Any:
+        """The foundation's part of the work, which a batch may bring along as `states`."""
+        return self.encode.module(batch)
+
     def forward(self, batch: Batch, ablation: str | None = None) -> Ranking:
         return self.rank(*self.embed(batch), batch, ablation)
 
@@ -83,11 +105,17 @@ class RankerNetwork(nn.Module):
         return _embed_as_bags(encoder.weight, batch)
 
     def rank(self, rows: Tensor, means: Tensor, batch: Batch, ablation: str | None) -> Ranking:
-        mask = batch["context_mask"]
+        candidates = _rows(means, batch["candidates"])
+        return self.compare(rows, candidates, batch["context_mask"], ablation)
+
+    def compare(self, rows: Tensor, means: Tensor, mask: Tensor, ablation: str | None) -> Ranking:
         slots, attention, relations = self.workspace(rows, mask)
         summary = self.query(summarise(slots, rows, mask, ablation))
-        candidates = self.candidate(_rows(means, batch["candidates"]))
-        return Ranking(self.score(summary, candidates), attention, relations)
+        return Ranking(self.score(summary, self.candidate(means)), attention, relations)
+
+    def rescale(self, scale: float, shift: float) -> None:
+        """Make every score `scale` × what it was + `shift`."""
+        self.score.rescale(scale, shift)
 
     @torch.no_grad()
     def add_rows(self, count: int) -> None:

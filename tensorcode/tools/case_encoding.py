@@ -7,7 +7,7 @@ import torch
 
 from tensorcode.networks.batches import Batch, Ragged, to_device
 from tensorcode.networks.packing import mean_by_text
-from tensorcode.networks.ranker import RankerNetwork, Ranking, ranking_batch
+from tensorcode.networks.ranker import RankerNetwork, Ranking
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.candidate_cache import CandidateCache
 
@@ -35,7 +35,10 @@ def similar_sizes(cases: Sequence[CaseTexts], size: Callable[[str], int]) -> Ite
 
 
 def batch_of(
-    cases: Sequence[CaseTexts], tokens: Mapping[str, Tokens], encoded: Sequence[str] = ()
+    network: RankerNetwork,
+    cases: Sequence[CaseTexts],
+    tokens: Mapping[str, Tokens],
+    encoded: Sequence[str] = (),
 ) -> tuple[Batch, list[str]]:
     """The batch and its packed texts. Candidates in `encoded` are numbered after those."""
     packed = dict.fromkeys(text for case in cases for text in case.context)
@@ -45,7 +48,7 @@ def batch_of(
     packed |= dict.fromkeys(text for row in candidate_rows for text in row if text not in skipped)
     number = {text: index for index, text in enumerate(encoded, start=len(packed))}
     number |= {text: index for index, text in enumerate(packed)}
-    batch = ranking_batch(
+    batch = network.batch(
         Ragged.of([tokens[text].ids for text in packed]),
         Ragged.of([[number[text] for text in case.context] for case in cases]),
         Ragged.of([[number[text] for text in row] for row in candidate_rows]),
@@ -64,7 +67,7 @@ def rank_with_cache(
     encoder, device = network.encode.module, network.workspace.queries.device
     candidates = dict.fromkeys(text for case in cases for text in case.candidates)
     known = cache.known(candidates, encoder)
-    batch, packed = batch_of(cases, tokens, list(known))
+    batch, packed = batch_of(network, cases, tokens, list(known))
     batch = to_device(batch, device)
     batch["states"] = encoder(batch)
     means = dict(zip(packed, mean_by_text(batch["states"], batch), strict=True))

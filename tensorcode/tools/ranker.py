@@ -14,6 +14,7 @@ from tensorcode.files import PathLike, blaming
 from tensorcode.networks.batches import to_device
 from tensorcode.networks.foundation import Foundation, config_json, max_positions
 from tensorcode.networks.layers import evaluating
+from tensorcode.networks.pairs import among
 from tensorcode.networks.ranker import Ranking
 from tensorcode.networks.workspace import checked_ablation
 from tensorcode.text.prompts import Prompts
@@ -22,7 +23,7 @@ from tensorcode.text.vocabulary import Vocabulary, refuse_unmatchable
 from tensorcode.tools.base import PretrainedModule, refuse_context
 from tensorcode.tools.candidate_cache import CandidateCache
 from tensorcode.tools.case_encoding import CaseTexts, batch_of, rank_with_cache, similar_sizes
-from tensorcode.tools.ranker_config import DEFAULTS, build_ranker, token_limit
+from tensorcode.tools.ranker_config import ARCHITECTURES, DEFAULTS, build_ranker, token_limit
 from tensorcode.tools.ranking_inputs import Case, RankingKeys, checked_candidates, checked_case
 from tensorcode.tools.ranking_session import RankingSession
 
@@ -54,14 +55,17 @@ class Ranker(PretrainedModule):
         revision: str | None = None,
         local_files_only: bool = False,
         prompts: Mapping[str, str] | None = None,
+        architecture: str = "standard",
         **options: Any,
     ) -> Self:
         """Copy a pretrained encoder; the workspace and the head start random."""
+        kind = ARCHITECTURES[checks.choice(architecture, "architecture", ARCHITECTURES)]
         source = Foundation.find(repo, revision=revision, local_files_only=local_files_only)
-        pretrained = source.load_model("AutoModel")
+        pretrained = kind.pretrained(source)
         limit = DEFAULTS["max_tokens"]
         tool = cls(
             {
+                "architecture_version": kind.version,
                 "foundation_config": config_json(pretrained),
                 "foundation": source.provenance | {"workspace_initialization": "random"},
                 "max_tokens": min(limit, max_positions(pretrained) or limit),
@@ -149,7 +153,7 @@ class Ranker(PretrainedModule):
         if not case.candidates:
             raise InputError(f"the input lacks the field {self.keys.candidates!r}")
         texts = [self.texts_of(case)]
-        batch, _ = batch_of(texts, self._tokens_of(texts))
+        batch, _ = batch_of(self.rank, texts, self._tokens_of(texts))
         return case, self.rank(to_device(batch, self.device)).scores
 
     def receipts(self, cases: Sequence[Case], ablation: str | None = None) -> list[Json]:
@@ -160,7 +164,8 @@ class Ranker(PretrainedModule):
         receipts: list[Json] = [{}] * len(cases)
         with evaluating(self.rank), torch.inference_mode():
             for group in similar_sizes(texts, lambda text: len(tokens[text].ids)):
-                ranking = self._rank([texts[index] for index in group], tokens, ablation)
+                with among(group):
+                    ranking = self._rank([texts[index] for index in group], tokens, ablation)
                 columns = self._columns(ranking, [len(texts[index].candidates) for index in group])
                 for index, row in zip(group, zip(*columns, strict=True), strict=True):
                     sizes = [len(tokens[text].ids) for text in texts[index].context]
@@ -176,9 +181,9 @@ class Ranker(PretrainedModule):
     def _rank(
         self, cases: Sequence[CaseTexts], tokens: Mapping[str, Tokens], ablation: str | None
     ) -> Ranking:
-        if self.rank.foundation:
+        if self.rank.foundation and self.rank.reads_texts_alone:
             return rank_with_cache(self.rank, cases, tokens, self._cache, ablation)
-        batch, _ = batch_of(cases, tokens)
+        batch, _ = batch_of(self.rank, cases, tokens)
         return self.rank.forward(to_device(batch, self.rank.workspace.queries.device), ablation)
 
     def _columns(self, ranking: Ranking, counts: list[int]) -> tuple[Any, ...]:
@@ -221,11 +226,6 @@ class Ranker(PretrainedModule):
         source_ids: list[str | None] = [None] * sum(context_sizes[:unsourced])
         for source, size in zip(case.evidence, context_sizes[unsourced:], strict=True):
             source_ids += [source["source_id"]] * size
-        truncated = {
-            self.keys.task: case.task in cut,
-            "source_ids": [s["source_id"] for s in case.evidence if s["text"] in cut],
-            "candidate_ids": [c["id"] for c in case.candidates if c["text"] in cut] if cut else [],
-        }
         return {
             "selected_id": candidates[scores.index(max(scores))]["id"],
             "candidates": candidates,
@@ -233,6 +233,17 @@ class Ranker(PretrainedModule):
             "attention": attention[:, : len(source_ids)].tolist(),
             "attention_source_ids": source_ids,
             "relations": relations,
-            "input_truncated": any(truncated.values()),
-            "truncated": truncated,
+            **self.truncation(case, cut),
         }
+
+    def truncation(self, case: Case, cut: set[str] | None = None) -> Json:
+        """The receipt's fields that say which texts were cut at the token limit."""
+        if cut is None:
+            tokens = self._tokens_of([self.texts_of(case)])
+            cut = {text for text, encoded in tokens.items() if encoded.cut}
+        truncated = {
+            self.keys.task: case.task in cut,
+            "source_ids": [s["source_id"] for s in case.evidence if s["text"] in cut],
+            "candidate_ids": [c["id"] for c in case.candidates if c["text"] in cut] if cut else [],
+        }
+        return {"input_truncated": any(truncated.values()), "truncated": truncated}

@@ -1,14 +1,18 @@
 """A ranker's configuration: its defaults, its checks, and the parts that it describes."""
 
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_TOKENS
 from tensorcode.networks.encoder import TextEncoder
-from tensorcode.networks.foundation import build_model, max_positions
+from tensorcode.networks.foundation import Foundation, build_model, max_positions
 from tensorcode.networks.ranker import RankerNetwork
 from tensorcode.text.tokenizer import StoredTokenizer
 from tensorcode.text.vocabulary import FOUNDATION_VOCABULARY, Vocabulary
+from tensorcode.tools import cross
 
 DEFAULTS = {
     "dimensions": 32,
@@ -28,18 +32,31 @@ RANKER_FIELDS = (
     "tokenizer_special_tokens",
 )
 
+Parts = tuple[Vocabulary | StoredTokenizer, RankerNetwork]
+
+
+class Architecture(NamedTuple):
+    version: int  # the configuration's `architecture_version`
+    pretrained: Callable[[Foundation], Any]
+    build: Callable[[Json], Parts]
+
 
 def fill_defaults(config: Json, defaults: Json) -> None:
     for key, value in defaults.items():
         config.setdefault(key, checks.plain(value))
 
 
-def build_ranker(config: Json) -> tuple[Vocabulary | StoredTokenizer, RankerNetwork]:
+def build_ranker(config: Json) -> Parts:
     """Fill and check `config` in place, and build what it describes."""
     fill_defaults(config, DEFAULTS)
-    checks.choice(config["architecture_version"], "architecture_version", [1])
+    builders = {kind.version: kind.build for kind in ARCHITECTURES.values()}
+    version = checks.choice(config["architecture_version"], "architecture_version", builders)
     checks.integer(config["max_tokens"], "max_tokens", maximum=MAX_TOKENS)
     checks.integer(config["cache_records"], "cache_records", minimum=0)
+    return builders[version](config)
+
+
+def _standard_parts(config: Json) -> Parts:
     sizes = config["dimensions"], config["slots"], config["steps"]
     if "foundation_config" in config:
         tokenizer, encoder = _foundation_parts(config)
@@ -63,6 +80,12 @@ def _foundation_parts(config: Json) -> tuple[StoredTokenizer, TextEncoder]:
     return tokenizer, TextEncoder(
         build_model("AutoModel", config["foundation_config"]), frozen=frozen
     )
+
+
+ARCHITECTURES = {
+    "standard": Architecture(1, lambda source: source.load_model("AutoModel"), _standard_parts),
+    "cross": Architecture(2, cross.pretrained, cross.build),
+}
 
 
 def token_limit(config: Json, network: RankerNetwork) -> int:
