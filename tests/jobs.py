@@ -110,3 +110,48 @@ def causal_agent(folder):
         f"foundation={tiny.causal(folder / 'causal')}",
         "model.max_tokens=8",
     ]
+
+
+@job
+def scene(folder):
+    from tests import scenes
+
+    rows = scenes.with_candidates(scenes.class_folders(folder / "images", 48))
+    records = write_jsonl(folder / "images" / "records.jsonl", rows)
+    # Augmentation draws random numbers, as dropout does.
+    return ["tool=scene", f"data.train={records}", "augment.noise=0", "augment.shift=0"]
+
+
+@job
+def clip_scene(folder):
+    from tests import tiny_vision
+
+    return [*scene(folder), f"foundation={tiny_vision.clip(folder / 'clip')}"]
+
+
+@job
+def language_scene(folder):
+    from tests import tiny_vision
+
+    foundation = tiny_vision.idefics3(folder / "idefics3")
+    return [*scene(folder), f"foundation={foundation}", "model.max_new_tokens=16"]
+
+
+def _chat(folder, foundation):
+    rows = [{"input": row["text"], "target": row["label"]} for row in tickets(60)]
+    return [
+        "tool=chatbot",
+        f"data.train={write_jsonl(folder / 'train.jsonl', rows)}",
+        f"foundation={foundation(folder / 'foundation')}",
+        "model.max_new_tokens=4",
+    ]
+
+
+@job
+def chatbot(folder):
+    return _chat(folder, tiny.flan)
+
+
+@job
+def slots_chatbot_on_bart(folder):
+    return [*_chat(folder, tiny.bart), "model.memory_mode=slots"]

@@ -55,7 +55,9 @@ def greedy(
     rows = list(range(len(memory)))
     ids = torch.full((len(rows), 1), start, device=memory.device)
     for step in range(limit):
-        states, bias = stack.embed_tokens(ids), distances[..., limit - 1 - step :]
+        states = stack.embed_tokens(ids)
+        # A copy, as GPU attention kernels need an aligned bias.
+        bias = distances[..., limit - 1 - step :].clone(memory_format=torch.contiguous_format)
         for index, block in enumerate(stack.block):
             states, pasts[index] = _self_attention(block.layer[0], states, bias, pasts[index])
             states = _cross_attention(block.layer[1], states, sources[index], hidden)

@@ -1,0 +1,38 @@
+"""Loading a Chatbot and generating with it in float32, under either `tensorcode`."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from stopwatch import median_rate, read_spec, report
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+from tensorcode.tools import Chatbot
+
+spec = read_spec()
+rows = list(map(json.loads, Path(spec["pairs"]).read_text().splitlines()))
+questions = [row["input"] for row in rows[: 64 if spec["device"] == "cuda" else 8]]
+
+
+def load() -> Chatbot:
+    return Chatbot.from_pretrained(spec["artifact"], device=spec["device"])
+
+
+def load_transformers() -> object:
+    model = AutoModelForSeq2SeqLM.from_pretrained(spec["foundation"]).to(spec["device"])
+    return model, AutoTokenizer.from_pretrained(spec["foundation"])
+
+
+bot = load()
+calls: dict[str, Callable[[], list[str]]] = {
+    "single": lambda: [bot.new_session()(question) for question in questions[:4]],
+    "long": lambda: [bot.new_session()("Write a long story about a dog that flies to the moon.")],
+    "batch": lambda: bot.generate_batch([f"user: {question}" for question in questions]),
+}
+texts = {name: call() for name, call in calls.items()}
+report(
+    **{name: median_rate(call, len(texts[name]), seconds=1) for name, call in calls.items()},
+    load=median_rate(load, seconds=1),
+    load_transformers=median_rate(load_transformers, seconds=1),
+    texts=texts,
+)
