@@ -8,3 +8,6 @@ hydra:
   output_subdir: null
   run:
     dir: .
+  sweep:
+    dir: ${output_dir}
+    subdir: .

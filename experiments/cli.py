@@ -21,6 +21,9 @@ COMMANDS = {
     "train": Command(
         "launch", "tool=TOOL data.train=FILE [data.test=FILE]", "train, evaluate and export"
     ),
+    "ablate": Command(
+        "ablate", "tool=TOOL data.train=FILE [ablation=NAME] [seeds=[1,2,3]]", "find what helps"
+    ),
     "inspect": Command("inspection", "[tool=TOOL] data.train=FILE", "show how the data is read"),
     "evaluate": Command("evaluate", "artifact=DIR data.test=FILE", "measure an artifact"),
     "predict": Command("predict", "artifact=DIR input=FILE output=FILE", "predict for each record"),
@@ -41,6 +44,7 @@ def help_text() -> str:
         + "\n".join(lines)
         + "\n\nTools: investigator, decision, planner, retrieval, verifier, chatbot, scene, agent."
         "\n`tensorcode train` alone runs the offline quickstart; `-m key=a,b` runs a sweep."
+        "\n`tensorcode train --config RUN/config.yaml output_dir=DIR` repeats a run."
         "\n`tensorcode COMMAND --help` lists every setting."
     )
 
@@ -62,6 +66,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             print(f"usage: tensorcode {name} {COMMANDS[name].arguments}\n\n{invocation.settings()}")
         elif invocation.sweep:
             import_module(".sweep", __package__).run(invocation)
+        elif name == "ablate":  # it composes a configuration for each of its jobs
+            import_module(".ablate", __package__).run(invocation)
         else:
             config = invocation.compose()
             import_module(f".{COMMANDS[name].module}", __package__).run(config)

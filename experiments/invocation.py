@@ -1,22 +1,28 @@
 """From command-line arguments to a checked Hydra configuration."""
 
 import argparse
+import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from hydra import compose, initialize_config_module
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from tensorcode import checks
 from tensorcode.errors import InputError
+
+from .stored_config import literal, overlay, read_config
 
 CONFIG_PACKAGE = "tensorcode.conf"
 # Values that are names and not Hydra expressions: `é`, `(`, `=` or `1e5` in them is just text.
@@ -26,7 +32,7 @@ _NAMES = re.compile(
     r"|corrections|session|source|system|data\.(train|val|test|cache_dir|columns\..+)|prompts\..+"
 )
 # Mappings whose keys are the user's to choose, so that they need no `+`.
-_OPEN = re.compile(r"(gates|prompts|data\.columns|loss\.class_weights)(\..+)?")
+_OPEN = re.compile(r"(arms|gates|prompts|data\.columns|loss\.class_weights)(\..+)?")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -49,6 +55,7 @@ class Invocation:
         parser.add_argument("-h", "--help", action="store_true")
         parser.add_argument("-c", "--cfg", choices=["job"])
         parser.add_argument("-cd", "--config-dir", type=Path)
+        parser.add_argument("--config", type=Path)
         options = parser.parse_intermixed_args(arguments)
         given = dict(_split(override) for override in options.overrides)
         shows = bool(options.help or options.cfg)
@@ -58,18 +65,53 @@ class Invocation:
             overrides.append(f"hydra.searchpath=[{quoted(f'file://{folder}')}]")
             # The user's `_target_`s live beside their configuration; ours keep precedence.
             sys.path.append(str(folder.parent))
-        implied = [] if shows and not given else _implied(command, given)
+        if options.config:
+            implied = cls(command, overrides)._repeating(options.config)
+        else:
+            implied = [] if shows and not given else _implied(command, given)
         return cls(command, implied + overrides, options.multirun, shows)
 
+    def _repeating(self, path: Path) -> list[str]:
+        """The overrides that make a run's `config.yaml` the experiment."""
+        stored = read_config(path)
+        tool = f"tool={stored['job']}"
+        places = [text for text in self.overrides if text.startswith("hydra.searchpath=")]
+        with self._explained(places):
+            defaults = OmegaConf.to_container(self._compose([tool, *places]))
+        node = overlay(stored, defaults, stored)
+        ConfigStore.instance().store("stored", node, "experiment", package="_global_")
+        return [tool, "experiment=stored"]
+
     def compose(self, *more: str) -> DictConfig:
-        """The configuration with every interpolation known to resolve."""
         overrides = [*self.overrides, *more]
         with self._explained(overrides):
-            config = self._compose(overrides)
+            return self.checked(self._compose(overrides))
+
+    def checked(self, config: DictConfig) -> DictConfig:
+        """The configuration, with every interpolation known to resolve."""
+        with self._explained(self.overrides):
             if missing := sorted(OmegaConf.missing_keys(config)):
                 raise InputError(f"`tensorcode {self.command}` needs {missing[0]}=...")
             OmegaConf.to_container(config, resolve=True)
         return config
+
+    def sweep_folder(self) -> Path:
+        with self._hydra() as hydra:
+            config = hydra.compose_config(self.command, self.overrides, RunMode.MULTIRUN)
+            return Path(checks.text(config.hydra.sweep.dir, "output_dir"))
+
+    def multirun(self, task: Callable[[DictConfig], object]) -> None:
+        """What `@hydra.main` does for `-m`, without its hold on `sys.argv` and on errors."""
+        with self._hydra() as hydra:
+            hydra.multirun(self.command, task, self.overrides, with_log_configuration=False)
+
+    @contextmanager
+    def _hydra(self) -> Iterator[Any]:
+        with (
+            self._explained(self.overrides),
+            initialize_config_module(CONFIG_PACKAGE, self.command, version_base="1.3"),
+        ):
+            yield GlobalHydra.instance().hydra
 
     def settings(self) -> str:
         with self._explained(self.overrides):
@@ -94,7 +136,8 @@ class Invocation:
     def _unknown_key(self, key: str, overrides: list[str]) -> InputError:
         groups = ["data", "experiment", "logger", "tool", "trainer"]
         choices = [text for text in overrides if _split(text)[0] in (*groups, "hydra.searchpath")]
-        node, known = self._compose(choices), []
+        first_of_each = [re.sub(r"^(\w+=\w+),.*", r"\1", text) for text in choices]
+        node, known = self._compose(first_of_each), []
         for part in key.split("."):
             if part not in node or not isinstance(node._get_node(part), DictConfig):
                 break
@@ -113,13 +156,15 @@ def _split(override: str) -> tuple[str, str]:
 
 def quoted(text: str) -> str:
     """A value in Hydra's grammar that stands for exactly this text."""
-    return QuotedString(re.sub(r"(\\*)\$\{", r"\1\1\\${", text), Quote.single).with_quotes()
+    return QuotedString(literal(text), Quote.single).with_quotes()
 
 
 def _prepared(key: str, value: str, sweep: bool) -> str:
     bare = key.lstrip("+")
     if key.startswith("~"):
         return f"{key}={value}" if value else key
+    if bare == "output_dir":  # Hydra makes a sweep's folder, and takes `~` for a name
+        value = os.path.expanduser(value)  # noqa: PTH111
     if _NAMES.fullmatch(bare) and value != "null" and not re.fullmatch(r"(['\"]).*\1", value):
         is_list = sweep and bare != "output_dir" and not Path(value).exists()
         parts = value.split(",") if is_list else [value]

@@ -37,11 +37,14 @@ def table_caption(record: Json) -> str:
     )
 
 
-def print_results(record: Json) -> None:
-    header, rows = results_table(record, all_intervals=False)
+def print_table(header: list[str], rows: list[list[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     for row in (header, *rows):
         print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def print_results(record: Json) -> None:
+    print_table(*results_table(record, all_intervals=False))
     print(table_caption(record))
     for warning in record["warnings"]:
         print(f"Note: {warning}")

@@ -1,0 +1,7 @@
+# @package arms
+one_slot:
+  model:
+    slots: 1
+sixteen_slots:
+  model:
+    slots: 16

@@ -1,0 +1,4 @@
+# @package arms
+random_start:
+  model:
+    warm_start: false
