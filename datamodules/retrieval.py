@@ -164,7 +164,7 @@ class RetrievalDataModule(ToolDataModule):
         return Ragged(values[np.argsort(owners, kind="stable")], offsets_of(lengths))
 
     def training_step(self, rank: int, ranks: int, padding: Padding, rows: Array) -> Step:
-        """The targets of the whole step, then this rank's texts in pieces.
+        """The targets of the whole step, then this rank's texts in pieces; one batch if it can be.
 
         Each text has a slot among the step's vectors: the queries, then the distinct documents.
         """
@@ -176,7 +176,8 @@ class RetrievalDataModule(ToolDataModule):
         # Dealt out by length, the pieces are equally costly and so share their padded shapes.
         count = len(pieces(own, texts.lengths, most, self._token_budget()))
         packs = [_with_slots(texts, own[piece::count], padding) for piece in range(count)]
-        return Step([targets, *packs], queries[rank::ranks], len(rows))
+        whole = len(packs) == ranks == 1
+        return Step([targets | packs[0]] if whole else [targets, *packs], queries[rank::ranks], len(rows))
 
     def _targets(self, plan: Array, padding: Padding) -> tuple[Array, Batch]:
         judged, queries, named = self.judgements["train"], plan[:, 0], plan[:, 1:]

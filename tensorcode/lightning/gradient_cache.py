@@ -20,7 +20,8 @@ from tensorcode.networks.batches import Batch, LossTerms, to_device
 class GradientCacheEngine(StepEngine):
     """A step is the targets followed by packs, whose `slots` place their vectors in one table.
 
-    The table's last row, slot -1, takes the fillers.
+    The table's last row, slot -1, takes the fillers. A step that is one batch, with both targets
+    and texts, needs no cache.
     """
 
     def __init__(
@@ -42,12 +43,10 @@ class GradientCacheEngine(StepEngine):
             self.store = Graphed(self._store, self.accumulate.pool)
 
     def step(self, batches: list[Batch], rate_share: float) -> None:
-        targets, *packs = batches
-        if len(packs) == 1 and self.ranks == 1:
-            packs = [packs[0] | targets]
-        else:
-            self._find_vector_gradients(packs, to_device(targets, self.device))
-        super().step(packs, rate_share)
+        if "slots" not in batches[0]:
+            targets, *batches = batches
+            self._find_vector_gradients(batches, to_device(targets, self.device))
+        super().step(batches, rate_share)
 
     def _find_vector_gradients(self, packs: list[Batch], targets: Batch) -> None:
         self.vectors.zero_()

@@ -79,7 +79,7 @@ class PartModule(ToolModule[Investigator]):
     def begin(self) -> None:
         if "train" not in self.data.splits:
             return
-        own = set(self.model.parameters())
+        own = set(self.model.float().parameters())
         self._set_aside = [p for p in self.tool.parameters() if p.requires_grad and p not in own]
         for parameter in self._set_aside:
             parameter.requires_grad_(False)

@@ -83,9 +83,11 @@ class RetrievalModule(PartModule):
     # Training.
 
     def begin(self) -> None:
-        super().begin()
         if "train" not in self.data.splits:
             return
+        self.tool.config["retrieval_encoder"]["freeze_foundation"] = False
+        self.encoder.encode.module.freeze(False)
+        super().begin()
         if self.mine:
             self.data.mined = self._mined()
         if not self.data.negatives_per_query():

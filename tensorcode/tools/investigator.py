@@ -10,7 +10,6 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike
-from tensorcode.networks.dropout import cheapen_dropout
 from tensorcode.networks.foundation import Foundation
 from tensorcode.networks.losses import cross_entropy
 from tensorcode.tools.ranker import Inputs, Ranker
@@ -161,7 +160,6 @@ class Investigator(Ranker):
         return losses[checks.choice(inputs["mode"], "mode", losses)](inputs["inputs"], targets)
 
     def _adopted(self, part: Part) -> Part:
-        cheapen_dropout(part)
         return part.to(self.device).train(self.training)
 
 

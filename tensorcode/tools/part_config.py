@@ -1,4 +1,4 @@
-"""Configuration rules that the verifier and the retrieval encoder share."""
+"""What the verifier and the retrieval encoder share."""
 
 from typing import Any
 
@@ -7,7 +7,17 @@ from tensorcode.artifacts.weights import is_loading
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_TOKENS
-from tensorcode.networks.foundation import max_positions
+from tensorcode.networks.dropout import cheapen_dropout
+from tensorcode.networks.foundation import Foundation, max_positions
+from tensorcode.networks.products import quicken_products
+
+
+def owned_model(source: Foundation, auto_class: str, **overrides: Any) -> Any:
+    """A pretrained model to keep, which spares building a second one to copy it into."""
+    model = source.load_model(auto_class, **overrides)
+    cheapen_dropout(model)
+    quicken_products(model)
+    return model
 
 
 def provenance(foundation: object) -> Json:

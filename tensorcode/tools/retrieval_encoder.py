@@ -21,7 +21,12 @@ from tensorcode.networks.foundation import Foundation, build_model, config_json
 from tensorcode.networks.inference import by_packs
 from tensorcode.networks.layers import Wrapped, evaluating
 from tensorcode.text.tokenizer import StoredTokenizer, Tokens
-from tensorcode.tools.part_config import checked_token_limit, provenance, usual_token_limit
+from tensorcode.tools.part_config import (
+    checked_token_limit,
+    owned_model,
+    provenance,
+    usual_token_limit,
+)
 from tensorcode.tools.ranker_config import fill_defaults
 
 _REQUIRED = ("foundation_config", "tokenizer_json", "pooling", "normalize")
@@ -118,7 +123,7 @@ def checked_feedback(
 
 def pretrained_encoder(source: Foundation) -> tuple[Json, Any]:
     """The `retrieval_encoder` configuration for a foundation, and its model."""
-    model = source.load_model("AutoModel")
+    model = owned_model(source, "AutoModel")
     origin = {"pooling_contract": "caller_declared_masked_mean_l2", "weights": "loaded_foundation"}
     config = {
         "foundation_config": config_json(model),

@@ -22,7 +22,12 @@ from tensorcode.networks.losses import cross_entropy
 from tensorcode.networks.stamp import weights_stamp
 from tensorcode.text.tokenizer import StoredTokenizer, Tokens
 from tensorcode.tools.nli_labels import LABELS, checked_order, order_from_names
-from tensorcode.tools.part_config import checked_token_limit, provenance, usual_token_limit
+from tensorcode.tools.part_config import (
+    checked_token_limit,
+    owned_model,
+    provenance,
+    usual_token_limit,
+)
 from tensorcode.training.calibration import TemperatureCalibration
 
 REQUIRED_FIELDS = ("verifier_config", "verifier_tokenizer_json", "verifier_labels")
@@ -186,11 +191,12 @@ def pretrained_verifier(
 ) -> tuple[Json, Any]:
     """The `verifier_*` fields for a foundation, and its model."""
     if _has_three_way_head(read_json(source.folder / "config.json")):
-        model = source.load_model(_AUTO_CLASS)
+        model = owned_model(source, _AUTO_CLASS)
         order = _label_order(source, labels, model.config.id2label)
     elif allow_new_head:
         order = checked_order(labels or {label: index for index, label in enumerate(LABELS)})
-        model = source.load_model(
+        model = owned_model(
+            source,
             _AUTO_CLASS,
             id2label={index: label for label, index in order.items()},
             label2id=order,

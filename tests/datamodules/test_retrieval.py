@@ -108,7 +108,7 @@ def test_negatives_are_all_but_known_positives_and_duplicates(tool, tmp_path_fac
     data.attach(tool)
     plan = data.plan_epoch(0)[0]
     steps = [data.training_step(rank, ranks, EXACT, plan).batches for rank in range(ranks)]
-    packs = [pack for step in steps for pack in step[1:]]
+    packs = [pack for step in steps for pack in step if "slots" in pack]
     by_slot = {
         int(slot): tool.episodic_encoder.tokenizer.decode(ids.tolist())
         for pack in packs
