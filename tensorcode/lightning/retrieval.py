@@ -18,6 +18,7 @@ from tensorcode.lightning.gradient_cache import GradientCacheEngine
 from tensorcode.lightning.investigator_part import PartModule
 from tensorcode.lightning.metrics import Metrics, mean, proportion, within
 from tensorcode.lightning.optimization import Optimization
+from tensorcode.lightning.strategy import ShardedStrategy
 from tensorcode.networks import contrastive, search
 from tensorcode.networks.batches import Array, Batch, LossTerms, to_device
 from tensorcode.networks.layers import evaluating
@@ -106,6 +107,14 @@ class RetrievalModule(PartModule):
                 rows.append(step_rows)
         mined: Array = torch.cat(found).numpy()[np.argsort(np.concatenate(rows))]
         return mined
+
+    def setup(self, stage: str) -> None:
+        if isinstance(self.trainer.strategy, ShardedStrategy):
+            raise InputError(
+                "tool=retrieval cannot shard its encoder. Use trainer.strategy=ddp, and a small "
+                "micro_batch_size if memory is short."
+            )
+        super().setup(stage)
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
