@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 VERSION = 1
 _ADDED_BY_THE_TOOL = ("predicted_score", "probability", "verifications", "joint_verification")
+# These follow from the inputs, so the file stays standard and loading adds them again.
+_NOT_IN_THE_FORMAT = ("input_truncated", "truncated")
 
 
 class RankingSession:
@@ -40,16 +42,19 @@ class RankingSession:
         recorded: Json = checks.plain(inputs, "inputs")
         receipt: Json = self.tool(recorded, context=context)
         if receipt["candidates"]:
-            supplied = [_as_supplied(candidate) for candidate in receipt["candidates"]]
-            recorded.setdefault(self.tool.keys.candidates, supplied)
+            supplied = [_without(one, _ADDED_BY_THE_TOOL) for one in receipt["candidates"]]
+            recorded.setdefault(self.tool.keys.candidates, copy.deepcopy(supplied))
         with self._lock:
             receipt |= self._revision(receipt["selected_id"])
             self._history.append({"inputs": recorded, "receipt": copy.deepcopy(receipt)})
         return receipt
 
     def save(self, path: PathLike) -> None:
-        saved = {"version": VERSION, "identity": _identity(self.tool), "history": self._history}
-        write_json(path, saved)
+        history = [
+            entry | {"receipt": _without(entry["receipt"], _NOT_IN_THE_FORMAT)}
+            for entry in self._history
+        ]
+        write_json(path, {"version": VERSION, "identity": _identity(self.tool), "history": history})
 
     @classmethod
     def load(cls, path: PathLike, tool: "Ranker") -> Self:
@@ -91,12 +96,11 @@ class RankingSession:
         for key, wanted in expected.items():
             if key not in receipt or receipt[key] != wanted:
                 raise InputError(f"receipt.{key} disagrees with the inputs or the previous receipt")
-        return entry
+        return entry | {"receipt": receipt | (self.tool.truncation(case) if ranked else {})}
 
 
-def _as_supplied(candidate: Json) -> Json:
-    kept = {key: value for key, value in candidate.items() if key not in _ADDED_BY_THE_TOOL}
-    return copy.deepcopy(kept)
+def _without(fields: Json, keys: tuple[str, ...]) -> Json:
+    return {key: value for key, value in fields.items() if key not in keys}
 
 
 def _identity(tool: "Ranker") -> str:
