@@ -1,7 +1,7 @@
 """Image files as pixels: one decoding for training, `predict` and `Scene.read_image`."""
 
+import base64
 import io
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,9 +16,28 @@ from tensorcode.limits import MAX_IMAGE_PIXELS
 
 # A closed list, since some of Pillow's other readers start outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
-SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 #: A file, or the content of one.
 ImageFile = Path | bytes
+
+
+def png(image: Image.Image) -> bytes:
+    image.save(stream := io.BytesIO(), "PNG", compress_level=1)
+    return stream.getvalue()
+
+
+def embedded(content: bytes) -> str:
+    """An image file's content as text, for records that have no file to point to."""
+    return f"data:;base64,{base64.b64encode(content).decode()}"
+
+
+def image_file(reference: str) -> ImageFile:
+    """What a record's `image` stands for: a path, or a base64 `data:` URL."""
+    if not reference.startswith("data:"):
+        return Path(reference)
+    try:
+        return base64.b64decode(reference.partition(";base64,")[2])
+    except ValueError:
+        raise InputError("the image's data URL is not valid base64") from None
 
 
 @contextmanager
@@ -30,7 +49,7 @@ def _opened(file: ImageFile) -> Iterator[Image.Image]:
         if isinstance(file, Path) and not file.is_file():
             raise NotFoundError(f"{file}: no such image file")
         stream = file if isinstance(file, Path) else io.BytesIO(file)
-        with warnings.catch_warnings(action="ignore"), Image.open(stream, formats=FORMATS) as image:
+        with Image.open(stream, formats=FORMATS) as image:
             if image.width * image.height > MAX_IMAGE_PIXELS:
                 raise InputError(too_large)
             yield image

@@ -36,8 +36,10 @@ def target_batch(
     joined = Ragged.of([[*prompts[row], *targets[row][:-1]] for row in range(len(prompts))])
     width = padding.fine(joined.lengths.max())
     wanted, target_mask = targets.padded(padding.coarse(targets.lengths.max()))
+    tiles = torch.cat(list(images))
+    spare = tiles.new_zeros(padding.coarse(len(tiles)) - len(tiles), *tiles.shape[1:])
     return {
-        "images": torch.cat(list(images)),
+        "images": torch.cat([tiles, spare]),
         "ids": joined.padded(width)[0],
         "prompt_mask": prompts.padded(width)[1],
         "targets": wanted,

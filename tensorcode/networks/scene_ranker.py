@@ -17,6 +17,7 @@ from tensorcode.networks.layers import Wrapped, linear
 from tensorcode.networks.ranker import Ranking
 from tensorcode.networks.scorer import Scorer
 from tensorcode.networks.workspace import Workspace, summarise
+from tensorcode.text.vocabulary import UNKNOWN_ID
 
 _TEXTS_AT_ONCE = 128
 
@@ -50,6 +51,12 @@ def _rectangle(rows: Ragged, padding: Padding) -> tuple[Tensor, Tensor]:
 def unit_pixels(images: Tensor, dtype: torch.dtype) -> Tensor:
     """Values in [0, 1], from such values or from bytes."""
     return images.to(dtype) / 255 if images.dtype == torch.uint8 else images.to(dtype)
+
+
+def patches(images: Tensor, size: int) -> Tensor:
+    """[B, C, H, W] to [B, N, C·size·size], row by row, without leftover borders."""
+    squares = images.unfold(2, size, size).unfold(3, size, size)
+    return squares.permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(1, 2)
 
 
 class SceneRanker(nn.Module, ABC):
@@ -93,10 +100,10 @@ class SceneRanker(nn.Module, ABC):
         return summary
 
     def forward(self, batch: Batch, ablation: str | None = None) -> Ranking:
-        patches, words, word_mask, texts = self.embed(batch)
-        count = len(patches)
-        rows = torch.cat([patches, words.to(patches.dtype).expand(count, -1, -1)], 1)
-        mask = nn.functional.pad(word_mask, (patches.shape[1], 0), value=True).expand(count, -1)
+        seen, words, word_mask, texts = self.embed(batch)
+        count = len(seen)
+        rows = torch.cat([seen, words.to(seen.dtype).expand(count, -1, -1)], 1)
+        mask = nn.functional.pad(word_mask, (seen.shape[1], 0), value=True).expand(count, -1)
         slots, attention, relations = self.workspace(rows, mask)
         summary = self.query(summarise(slots, rows, mask, ablation), batch)
         candidates = nn.functional.embedding(batch["candidates"], texts)
@@ -129,12 +136,6 @@ class PatchRanker(SceneRanker):
         texts = self._last_states(self.text(batch["text"]), batch["text_mask"])
         return self._patch_rows(batch["images"]), self.text(question) + places, mask, texts
 
-    def patches(self, images: Tensor) -> Tensor:
-        """[B, C, H, W] to [B, N, C·p·p] in [0, 1], row by row, without leftover borders."""
-        p = self.patch_size
-        squares = images.unfold(2, p, p).unfold(3, p, p).permute(0, 2, 3, 1, 4, 5)
-        return unit_pixels(squares.flatten(3).flatten(1, 2), self.modality.dtype)
-
     def _patch_rows(self, images: Tensor) -> Tensor:
         p, convolution = self.patch_size, self.image.module
         axes = (
@@ -143,7 +144,7 @@ class PatchRanker(SceneRanker):
         )
         centres = torch.cartesian_prod(*axes).to(self.modality.dtype)
         # The patches do not overlap, so the convolution is one matrix product.
-        rows = self.patches(images) @ convolution.weight.flatten(1).T
+        rows = unit_pixels(patches(images, p), centres.dtype) @ convolution.weight.flatten(1).T
         offsets: Tensor = self.position(centres) + convolution.bias + self.modality[0]
         return rows + offsets.to(rows.dtype)
 
@@ -154,6 +155,30 @@ class PatchRanker(SceneRanker):
         for word, real in zip(words.unbind(1), mask.unsqueeze(2).unbind(1), strict=True):
             state = torch.where(real, torch.gru_cell(word, state, *weights), state)
         return state
+
+    @torch.no_grad()
+    def warm_start(self, pixels: Tensor) -> None:
+        """Scale the patch layer to these images, and turn each slot towards one corner."""
+        convolution, position, space = self.image.module, self.position.module, self.workspace
+        slots, d = space.queries.shape
+        convolution.weight /= pixels.std().clamp(min=0.02)
+        convolution.bias -= convolution.weight.flatten(1) @ patches(pixels, self.patch_size).mean(
+            (0, 1)
+        )
+        self.text.module.weight.mul_(0.3)
+        self.text.module.weight[UNKNOWN_ID] = 0
+        self.text_position.weight.mul_(0.02)
+        if d < 4:
+            return
+        # The first two features of a row hold its place, and those of a slot its corner.
+        for tensor in (convolution.weight, convolution.bias, self.text.module.weight.T):
+            tensor[:2] = 0
+        position.weight.copy_(6 * torch.eye(d, 2))
+        position.bias.copy_(-position.weight.sum(1) / 2)
+        corners = torch.tensor([[1.0, 1], [-1, -1], [1, -1], [-1, 1]])
+        space.queries.normal_()[:, :2] = 2 * corners[torch.arange(slots) % 4]
+        for layer in (space.key, space.query):
+            layer.module.weight.mul_(0.3)[:2] = d**0.25 / 2**0.5 * torch.eye(2, d)
 
 
 class ClipRanker(SceneRanker):
@@ -173,6 +198,7 @@ class ClipRanker(SceneRanker):
         super().__init__(dimensions, slots, steps, vision.patch_size)
         self.foundation = clip.requires_grad_(False).eval()
         self.side: int = vision.image_size
+        self.text_width: int = text.hidden_size
         self.mean, self.spread = list(mean), list(spread)
         shared = clip.config.projection_dim
         self.image_projection = linear(vision.hidden_size, dimensions)
@@ -211,8 +237,7 @@ class ClipRanker(SceneRanker):
 
     @torch.no_grad()
     def _perceive_texts(self, ids: Ragged, kept: Array) -> Ragged:
-        width = self.text_projection.module.in_features
-        states = Ragged(np.empty((kept.sum(), width), np.float32), offsets_of(kept))
+        states = Ragged(np.empty((kept.sum(), self.text_width), np.float32), offsets_of(kept))
         order = np.argsort(ids.lengths)
         for group in np.split(order, range(_TEXTS_AT_ONCE, len(order), _TEXTS_AT_ONCE)):
             # Attention is causal, so padding on the right needs no mask.
@@ -239,6 +264,32 @@ class ClipRanker(SceneRanker):
         cosine = torch.cosine_similarity(seen, asked).unsqueeze(1).to(seen.dtype)
         whole: Tensor = self.global_projection(torch.cat([seen, asked, cosine], 1))
         return summary + whole
+
+    @torch.no_grad()
+    def warm_start(self, pixels: Tensor, texts: Sequence[Sequence[int]]) -> None:
+        """Start as CLIP's own comparison of image and text, given a sample of each.
+
+        The format has no place to normalise a text's vector. Taking off the mean image removes
+        most of what its length would add to its score.
+        """
+        clip, shared = self.foundation, self.candidate_projection.module.in_features
+        seen = clip.visual_projection(self.perceive_images(list(pixels))[:, 0])
+        pooled = torch.from_numpy(self.perceive_candidates(Ragged.of(texts)).values)
+        read = clip.text_projection(pooled.to(seen))
+        d = self.modality.shape[1]
+        basis = torch.eye(d) if d == shared else nn.init.orthogonal_(torch.empty(d, shared))
+        of_text, of_image = self.candidate_projection.module, self.global_projection.module
+        size = d**0.5 / 2  # of a projected vector, so that its entries are about ½
+        of_text.weight.copy_(basis * size / read.norm(dim=1).mean())
+        of_text.bias.zero_()
+        of_image.weight.zero_()[:, :shared] = basis * size / seen.norm(dim=1).mean()
+        of_image.bias.copy_(-of_image.weight[:, :shared] @ seen.mean(0))
+        self.score.start_as_dot_product(float(clip.logit_scale.exp()) / size**2)
+        # The workspace starts almost silent, as the mean of rows that are almost zero.
+        self.workspace.start_as_mean()
+        rows = (*self.image_projection.parameters(), *self.text_projection.parameters())
+        for tensor in (*rows, self.modality):
+            tensor.mul_(0.01)
 
     def _states(self, batch: Batch, *names: str) -> list[Tensor]:
         return [batch[name].to(self.modality.dtype) for name in names]

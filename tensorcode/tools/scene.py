@@ -15,7 +15,7 @@ from tensorcode.errors import InputError
 from tensorcode.files import PathLike, blaming, read_json
 from tensorcode.images import Preprocessing
 from tensorcode.limits import MAX_IMAGE_SIDE
-from tensorcode.networks.foundation import Foundation, _quiet_transformers, config_json
+from tensorcode.networks.foundation import Foundation, config_json, quiet_transformers
 from tensorcode.networks.scene_ranker import unit_pixels
 from tensorcode.networks.workspace import checked_ablation
 from tensorcode.tools import scene_language, scene_ranking
@@ -27,6 +27,8 @@ from tensorcode.tools.scene_processor import digests, processor_files
 from tensorcode.tools.scene_ranking import RankingMode
 
 Inputs = Mapping[str, Any]
+#: What the commands ask about an image if neither its record nor the tool has a question.
+DEFAULT_QUESTION = "What does the image show?"
 
 
 class Scene(PretrainedModule):
@@ -143,7 +145,7 @@ class Scene(PretrainedModule):
     ) -> Json:
         """Rank the candidates or, in language mode, interpret the image. Returns the receipt."""
         refuse_context(context)
-        return self.mode.receipts([self._view(inputs)], checked_ablation(workspace_ablation))[0]
+        return self.mode.receipts([self.view_of(inputs)], checked_ablation(workspace_ablation))[0]
 
     def predict(self, inputs: Inputs, **options: Any) -> Json:
         receipt: Json = self(inputs, **options)
@@ -177,13 +179,13 @@ class Scene(PretrainedModule):
     ) -> Json:
         """Answer the question about the image. Nothing verifies the answer."""
         mode, ablation = self._language_mode(), checked_ablation(workspace_ablation)
-        return mode.receipts([self._view(inputs)], ablation, max_new_tokens)[0]
+        return mode.receipts([self.view_of(inputs)], ablation, max_new_tokens)[0]
 
     def loss(self, inputs: Inputs, targets: object) -> Tensor:
         """For a candidate's id or index or, in language mode, for the wanted text."""
-        return self.mode.loss(self._view(inputs), targets)
+        return self.mode.loss(self.view_of(inputs), targets)
 
-    def _view(self, inputs: Inputs) -> View:
+    def view_of(self, inputs: Inputs) -> View:
         return checked_view(inputs, self.config, self.default_inputs)
 
     def _language_mode(self) -> LanguageMode:
@@ -221,7 +223,7 @@ def _clip_normalisation(source: Foundation) -> Json:
     from transformers import ImageProcessingMixin
     from transformers.utils.constants import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
-    with _quiet_transformers(f"{source.repository} has no image processor settings"):
+    with quiet_transformers(f"{source.repository} has no image processor settings"):
         settings, _ = ImageProcessingMixin.get_image_processor_dict(source.folder)
     usual = {"image_mean": OPENAI_CLIP_MEAN, "image_std": OPENAI_CLIP_STD}
     return {name: settings.get(name, value) for name, value in usual.items()}

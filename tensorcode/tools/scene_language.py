@@ -11,7 +11,7 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_TOKENS
 from tensorcode.networks.batches import Ragged, to_device
-from tensorcode.networks.foundation import _quiet_transformers, build_model
+from tensorcode.networks.foundation import build_model, quiet_transformers
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.scene_describer import Describer, prompt_batch, target_batch
 from tensorcode.networks.seq2seq import set_generation
@@ -122,7 +122,7 @@ class LanguageMode:
     def _interpret(self, views: Sequence[View], ablation: str | None, limit: int) -> list[Json]:
         prompts, tiles = zip(*(self._prompted(view, limit) for view in views), strict=True)
         batch = to_device(prompt_batch(tiles, Ragged.of(prompts)), self.network.gate.device)
-        with evaluating(self.network), _quiet_transformers("generation failed"):
+        with evaluating(self.network), quiet_transformers("generation failed"):
             generated, reading, mask = self.network.generate(batch, limit, ablation)
         receipts = []
         for row, (view, ids) in enumerate(zip(views, generated.tolist(), strict=True)):

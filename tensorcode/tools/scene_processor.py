@@ -16,7 +16,7 @@ from tensorcode import checks
 from tensorcode.artifacts.folder import inside_name
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_IMAGE_SIDE
-from tensorcode.networks.foundation import _quiet_transformers
+from tensorcode.networks.foundation import quiet_transformers
 
 
 class Picture(NamedTuple):
@@ -31,7 +31,7 @@ def digests(files: Mapping[str, bytes]) -> dict[str, str]:
 
 
 def _load(folder: Path) -> Any:
-    with _quiet_transformers("the Idefics3 processor cannot be loaded") as library:
+    with quiet_transformers("the Idefics3 processor cannot be loaded") as library:
         from tensorcode.tools.scene_tiler import Tiler
 
         # `from_pretrained` would choose the image processor, and may then demand torchvision.
@@ -92,7 +92,7 @@ class StoredProcessor:
     def question_ids(self, question: str) -> list[int]:
         """The chat prompt, with one placeholder for the whole image."""
         content = [{"type": "image"}, {"type": "text", "text": question}]
-        with _quiet_transformers("the processor's chat template fails"):
+        with quiet_transformers("the processor's chat template fails"):
             prompt = self._processor.apply_chat_template(
                 [{"role": "user", "content": content}], add_generation_prompt=True
             )

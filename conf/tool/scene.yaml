@@ -1,0 +1,34 @@
+# @package _global_
+# `foundation` chooses the mode: null learns patches, CLIP ranks, Idefics3 (SmolVLM) writes.
+defaults:
+  - /data: scenes
+
+job: scene
+batch_size: 64
+model:
+  dimensions: null  # 64, or CLIP's own
+  slots: null
+  steps: null
+  image_size: null  # a side, or [height, width]; patches: about 32 × 32
+  patch_size: null  # patches: chosen on the training images
+  in_channels: null  # patches: 1 if the images are grey, else 3
+  max_tokens: null  # patches
+  vocabulary_size: null  # patches
+  warm_start: null  # patches and CLIP: true
+  tiles_per_side: null  # language: the foundation's own; 1 is much faster
+  max_new_tokens: null  # language: 256
+loss:
+  label_smoothing: 0.1  # patches and CLIP
+augment:  # patches
+  noise: 0.5  # as a share of each image's own spread
+  shift: null  # pixels; 1 for small patches, else 0
+lora:  # language
+  rank: null
+  alpha: null
+  dropout: null
+module:
+  _target_: tensorcode.lightning.scene.SceneModule
+  label_smoothing: ${loss.label_smoothing}
+  noise: ${augment.noise}
+  shift: ${augment.shift}
+  lora: ${lora}

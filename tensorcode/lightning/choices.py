@@ -1,0 +1,51 @@
+"""Results and metrics of choosing one candidate, for every tool that learns from such feedback."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tensorcode.lightning import metrics
+from tensorcode.lightning.contract import Rows
+from tensorcode.lightning.metrics import Metrics
+from tensorcode.networks.batches import Array, Batch
+from tensorcode.networks.losses import cross_entropy
+
+_SHOWN_MISTAKES = 25
+
+
+def choice_results(scores: Tensor, batch: Batch) -> dict[str, Tensor]:
+    """One entry a row, from scores [B, C] and the batch's targets."""
+    mask, indices, shares = batch["candidate_mask"], batch["target_index"], batch["target_value"]
+    scores = scores.masked_fill(~mask, -torch.inf)
+    is_right = shares >= shares.amax(1, keepdim=True) - 1e-6
+    order = scores.argsort(dim=1, descending=True, stable=True)
+    places = order.argsort(dim=1).gather(1, indices) + 1
+    first_place, nearest = places.masked_fill(~is_right, scores.shape[1] + 1).min(1)
+    return {
+        "loss": cross_entropy(scores, indices, shares.float(), mask),
+        "choice": order[:, 0],
+        "top_score": scores.amax(1),
+        "confidence": scores.softmax(1).amax(1),
+        "truth": indices.gather(1, nearest.unsqueeze(1)).squeeze(1),
+        "place": first_place,
+        "right_count": is_right.sum(1),
+        "all_on_top": (places * is_right).amax(1) == is_right.sum(1),
+    }
+
+
+def choice_metrics(rows: Rows) -> Metrics:
+    correct = rows["place"] == 1
+    results = {
+        "accuracy": metrics.proportion(correct),
+        "mrr": metrics.within(metrics.mean(1 / rows["place"]), 0, 1),
+        "ece": metrics.calibration_error(rows["confidence"], correct),
+        "loss": metrics.within(metrics.mean(rows["loss"])),
+    }
+    if rows["right_count"].max() > 1:
+        results["all_on_top"] = metrics.proportion(rows["all_on_top"])
+    return results
+
+
+def worst_mistakes(rows: Rows) -> Array:
+    wrong = np.flatnonzero(rows["place"] > 1)
+    return wrong[np.argsort(-rows["loss"][wrong])[:_SHOWN_MISTAKES]]

@@ -1,0 +1,174 @@
+"""Training a Scene to rank descriptions, on learned patches or on CLIP."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.lightning.base import Scored
+from tensorcode.lightning.baselines import ranking_baselines
+from tensorcode.lightning.choices import choice_metrics, choice_results, worst_mistakes
+from tensorcode.lightning.contract import Details, Rows
+from tensorcode.lightning.metrics import Metrics
+from tensorcode.lightning.optimization import Optimization
+from tensorcode.lightning.scene import SceneModule, inputs_of
+from tensorcode.lightning.scene_pictures import attention_picture
+from tensorcode.networks.batches import Array, Batch, LossTerms
+from tensorcode.networks.losses import cross_entropy, weighted
+from tensorcode.networks.scene_ranker import PatchRanker, unit_pixels
+from tensorcode.tools.ranking_inputs import Case, Target
+from tensorcode.tools.scene import Scene
+
+_PICTURES_OF_EACH_KIND = 6
+
+
+class SceneRankingModule(SceneModule):
+    monitor = "accuracy"
+
+    def __init__(
+        self,
+        tool: Scene,
+        *,
+        label_smoothing: float = 0.1,
+        noise: float = 0.5,
+        shift: int | None = None,
+        lora: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(tool, **options)
+        if lora and lora.get("rank"):
+            raise InputError("lora tunes a language model, and this Scene has none")
+        self.label_smoothing = checks.number(label_smoothing, "loss.label_smoothing", 0, 0.99)
+        self.noise = checks.number(noise, "augment.noise", 0, 10)
+        self.shift = None if shift is None else checks.integer(shift, "augment.shift", 0, 1024)
+        self.learns_patches = isinstance(tool.rank, PatchRanker)
+
+    def default_optimization(self) -> Optimization:
+        if self.learns_patches:
+            return Optimization(lr=3e-3, embedding_lr=1e-2, weight_decay=0.05)
+        return Optimization(lr=2e-4)
+
+    def default_epochs(self, steps_per_epoch: int) -> int:
+        steps, most = (2_500, 200) if self.learns_patches else (500, 50)
+        return int(np.clip(steps // steps_per_epoch, 8, most))
+
+    def gains_from_bf16(self) -> bool:
+        return False
+
+    def loss_terms(self, batch: Batch) -> LossTerms:
+        if self.learns_patches and self.training:
+            batch = batch | {"images": self._augmented(batch["images"])}
+        losses = cross_entropy(
+            self.tool.rank(batch, self.workspace_ablation).scores,
+            batch["target_index"],
+            mask=batch["candidate_mask"],
+            smoothing=self.label_smoothing,
+        )
+        return weighted(losses, batch["weight"])
+
+    def _augmented(self, images: Tensor) -> Tensor:
+        """Never mirrored or recoloured, since a description may speak of sides and colours."""
+        is_fine = images[0, 0].numel() > 8 * self.tool.rank.patch_size**2
+        if reach := int(is_fine) if self.shift is None else self.shift:
+            images = _shifted(images, reach)
+        pixels = unit_pixels(images, torch.float32)
+        if not self.noise:
+            return pixels
+        spread = pixels.std((1, 2, 3), correction=0, keepdim=True)
+        return pixels.addcmul_(torch.randn_like(pixels), spread, value=self.noise)
+
+    def score_batch(self, batch: Batch, ablation: str | None) -> Scored:
+        batch, ablation = self.under(batch, ablation)
+        return choice_results(self.tool.rank(batch, ablation).scores, batch)
+
+    def measure(self, rows: Rows, split: str) -> Metrics:
+        return choice_metrics(rows)
+
+    def row_scores(self, rows: Rows, split: str) -> Array:
+        return np.equal(rows["place"], 1)
+
+    def reproduces(self, prediction: Json, row: Mapping[str, Any]) -> bool:
+        scores = [candidate["predicted_score"] for candidate in prediction["candidates"]]
+        return bool(np.allclose([max(scores), scores[row["choice"]]], row["top_score"], 1e-3, 1e-2))
+
+    def _cases(self, split: str, rows: Any = None) -> Iterator[tuple[Case, Target]]:
+        labels = self.tool.default_inputs.get("candidates")
+        for record in self.data.records(split, rows):
+            case = Case(record.inputs["question"], [], record.inputs.get("candidates", labels), [])
+            yield case, Target([self.data.mode.target_index(record)], [1.0])
+
+    def baselines(self, split: str, rows: Rows) -> dict[str, Metrics]:
+        labels, majority = (
+            self.tool.extras.get("labels", []),
+            self.tool.extras.get("majority_label"),
+        )
+        counts = Counter(label["text"] for label in labels if label["id"] == majority)
+        if not counts and "train" in self.data.splits:
+            right = (case.candidates[target.indices[0]] for case, target in self._cases("train"))
+            counts.update(candidate["text"] for candidate in right)
+        return ranking_baselines(self._cases(split), counts)
+
+    def details(self, rows: Rows, split: str) -> Details:
+        named = [
+            (case.candidates[truth], case.candidates[choice])
+            for (case, _), truth, choice in zip(
+                self._cases(split), rows["truth"], rows["choice"], strict=True
+            )
+        ]
+        worst, correct = worst_mistakes(rows), rows["place"] == 1
+        mistakes = [
+            {
+                "image": record.inputs["source_id"],
+                "question": record.inputs["question"],
+                "right": named[row][0]["text"],
+                "chosen": named[row][1]["text"],
+                "confidence": f"{rows['confidence'][row]:.0%}",
+            }
+            for row, record in zip(worst, self.data.records(split, worst), strict=True)
+        ]
+        right = np.random.default_rng(0).permutation(np.flatnonzero(correct))
+        shown = [*right[:_PICTURES_OF_EACH_KIND], *worst[:_PICTURES_OF_EACH_KIND]]
+        pictures = [
+            self._picture(record, *named[row])
+            for row, record in zip(shown, self.data.records(split, shown), strict=True)
+        ]
+        confusion = [truth["id"] for truth, _ in named], [choice["id"] for _, choice in named]
+        return Details(mistakes, confusion, (rows["confidence"], correct), pictures)
+
+    def _picture(self, record: Any, truth: Json, choice: Json) -> tuple[bytes, str]:
+        inputs = inputs_of(self.tool, record)
+        receipt = self.tool(inputs, workspace_ablation=self.workspace_ablation)
+        verdict = "right" if choice is truth else f"wrong: {truth['text']}"
+        asked = "" if "question" in self.tool.extras else f"{inputs['question']} "
+        return attention_picture(
+            inputs["pixels"], receipt
+        ), f"{asked}→ {choice['text']} ({verdict})"
+
+    def notes(self) -> list[str]:
+        notes = [
+            "Probabilities are not calibrated; `ece` says how far off they were.",
+            "Patch attention shows routing; it does not explain the choice.",
+        ]
+        if self.learns_patches:
+            notes.append(
+                "The vocabulary in `tensorcode_config.json` holds words from the training data."
+            )
+        return [*notes, *super().notes()]
+
+
+def _shifted(images: Tensor, reach: int) -> Tensor:
+    """Each image moved by up to `reach` pixels along each axis, with its edge repeated."""
+    count, channels, height, width = images.shape
+    moves = torch.randint(-reach, reach + 1, (2, count, 1), device=images.device)
+    rows, columns = (
+        (torch.arange(side, device=images.device) + move).clamp(0, side - 1)
+        for side, move in zip((height, width), moves, strict=True)
+    )
+    places = (rows.unsqueeze(2) * width + columns.unsqueeze(1)).view(count, 1, -1)
+    return images.flatten(2).gather(2, places.expand(-1, channels, -1)).view(images.shape)

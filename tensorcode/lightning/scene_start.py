@@ -1,0 +1,196 @@
+"""The Scene that a run starts from: new patches, CLIP, Idefics3 or an earlier artifact."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.files import read_json
+from tensorcode.images import Preprocessing
+from tensorcode.lightning.contract import Start
+from tensorcode.lightning.labels import label_text
+from tensorcode.lightning.patch_grid import fine_grid, prefers_coarse_patches
+from tensorcode.limits import MAX_IMAGE_SIDE
+from tensorcode.networks.foundation import Foundation
+from tensorcode.networks.scene_ranker import ClipRanker, PatchRanker
+from tensorcode.text.vocabulary import build_vocabulary
+from tensorcode.tools import scene_ranking
+from tensorcode.tools.scene import DEFAULT_QUESTION, Scene, model_type
+from tensorcode.tools.scene_language import LanguageMode
+from tensorcode.tools.scene_ranking import RankingMode
+
+_VOCABULARY_SIZE = 50_000
+_PATCH_DIMENSIONS = 64
+_PROBED_IMAGES = 1_000
+_MEASURED_IMAGES = 64
+
+
+def starting_scene(start: Start, data: Any) -> Scene:
+    checks.choice(start.architecture, "architecture", ["standard"])
+    settings = dict(start.model)
+    size = _checked_size(settings.pop("image_size", None))
+    if start.init_from:
+        if start.foundation or settings:
+            raise InputError("init_from brings its own model: leave `foundation` and `model` unset")
+        tool = Scene.from_pretrained(start.init_from).float()
+    elif not start.foundation:
+        tool = _patch_scene(settings, size, data)
+    elif model_type(source := Foundation.find(start.foundation, revision=start.revision)) == "clip":
+        tool = _clip_scene(start.foundation, source, settings, data)
+    else:
+        tool = _language_scene(start.foundation, source, settings)
+    _set_freezing(tool, start.freeze_foundation)
+    _record_size(tool, size, data)
+    questions = _questions(data)
+    if len(questions) == 1:
+        (tool.extras["question"],) = questions
+    if isinstance(tool.mode, RankingMode):
+        _add_labels(tool, tool.mode, data)
+    return tool
+
+
+def _checked_size(size: Any) -> tuple[int, int] | None:
+    if size is None:
+        return None
+    sides = checks.items(size if isinstance(size, list) else [size] * 2, "model.image_size", 2, 2)
+    height, width = (checks.integer(side, "model.image_size", 1, MAX_IMAGE_SIDE) for side in sides)
+    return height, width
+
+
+def _sample(data: Any, most: int) -> list[Any]:
+    count = data.describe()["train"]["rows"]
+    return list(data.records("train", np.random.default_rng(0).permutation(count)[:most]))
+
+
+def _pixels(data: Any, records: list[Any], channels: int, size: tuple[int, int]) -> Tensor:
+    return torch.from_numpy(np.stack(data.decoded(records, Preprocessing(channels, size)))) / 255
+
+
+def _usual_size(data: Any, smallest: int, largest: int) -> tuple[int, int]:
+    bounded = Preprocessing(1, None, smallest, largest)
+    shapes = [image.shape[1:] for image in data.decoded(_sample(data, _MEASURED_IMAGES), bounded)]
+    return sorted(shapes, key=lambda sides: sides[0] / sides[1])[len(shapes) // 2]
+
+
+def _questions(data: Any) -> set[str]:
+    return {record.inputs.get("question", DEFAULT_QUESTION) for record in data.records("train")}
+
+
+def _training_texts(data: Any) -> Iterator[str]:
+    for record in data.records("train"):
+        yield record.inputs.get("question", DEFAULT_QUESTION)
+        own = [candidate["text"] for candidate in record.inputs.get("candidates", ())]
+        yield from own or [record.target]
+
+
+def _patch_scene(settings: Json, size: tuple[int, int] | None, data: Any) -> Scene:
+    warm = checks.boolean(settings.pop("warm_start", True), "model.warm_start")
+    words = checks.integer(settings.pop("vocabulary_size", _VOCABULARY_SIZE), "vocabulary_size")
+    if "patch_size" in settings:
+        checks.integer(settings["patch_size"], "model.patch_size", maximum=MAX_IMAGE_SIDE)
+    size, patch = fine_grid(
+        size or _usual_size(data, 1, 256), size is not None, settings.get("patch_size")
+    )
+    records = _sample(data, _PROBED_IMAGES)
+    pixels = _pixels(data, records, 3, size)
+    channels = settings.get("in_channels", 1 if (pixels == pixels[:, :1]).all() else 3)
+    pixels = pixels[:, : checks.choice(channels, "model.in_channels", (1, 3))]
+    one_question = len(_questions(data)) == 1
+    if "patch_size" not in settings and one_question:
+        patch *= 1 + prefers_coarse_patches(pixels, [_answer(record) for record in records], patch)
+    chosen = {
+        "vocabulary": build_vocabulary(_training_texts(data), words),
+        "dimensions": _PATCH_DIMENSIONS,
+        # Slots can look for what a question asks about only once they have read it.
+        "steps": 1 if one_question else 2,
+        "patch_size": patch,
+        "in_channels": channels,
+        "max_image_size": max(*size, scene_ranking.DEFAULTS["max_image_size"]),
+    }
+    tool = Scene(chosen | settings)
+    tool.extras["image_size"] = list(size)
+    if warm:
+        assert isinstance(tool.rank, PatchRanker)
+        tool.rank.warm_start(pixels)
+    return tool
+
+
+def _answer(record: Any) -> str:
+    texts = {one["id"]: one["text"] for one in record.inputs.get("candidates", ())}
+    return str(texts.get(record.target, record.target))
+
+
+def _clip_scene(name: str, source: Foundation, settings: Json, data: Any) -> Scene:
+    warm = checks.boolean(settings.pop("warm_start", True), "model.warm_start")
+    settings.setdefault(
+        "dimensions", read_json(source.folder / "config.json").get("projection_dim", 512)
+    )
+    tool = Scene.from_foundation(name, revision=source.revision, **settings)
+    if warm:
+        assert isinstance(tool.rank, ClipRanker) and isinstance(tool.mode, RankingMode)
+        records, side = _sample(data, _MEASURED_IMAGES), tool.rank.side
+        texts = tool.mode.tokenize([_answer(record) for record in records])
+        pixels = _pixels(data, records, tool.preprocessing.channels, (side, side))
+        tool.rank.warm_start(pixels, [tokens.ids for tokens in texts])
+    return tool
+
+
+def _language_scene(name: str, source: Foundation, settings: Json) -> Scene:
+    sizes = ("dimensions", "slots", "steps")
+    options = {f"workspace_{k}" if k in sizes else k: value for k, value in settings.items()}
+    return Scene.from_language_foundation(name, revision=source.revision, **options)
+
+
+def _set_freezing(tool: Scene, frozen: bool | None) -> None:
+    if isinstance(tool.mode, LanguageMode) and frozen is not None:
+        tool.config["freeze_foundation"] = frozen
+        tool.language.freeze(frozen)
+    elif frozen is False and "foundation_config" in tool.config:
+        raise InputError("a Scene's CLIP always stays frozen: leave freeze_foundation unset")
+
+
+def _record_size(tool: Scene, size: tuple[int, int] | None, data: Any) -> None:
+    """A ranker trains on one size of image, which the artifact then keeps."""
+    if size is None and isinstance(tool.mode, RankingMode) and "image_size" not in tool.extras:
+        bounds = tool.preprocessing
+        size = tool.rank.input_size(*_usual_size(data, bounds.smallest, bounds.largest))
+        size = min(size[0], bounds.largest), min(size[1], bounds.largest)
+    if size:
+        tool.extras["image_size"] = list(size)
+        tool.after_load()
+
+
+def _add_labels(tool: Scene, mode: RankingMode, data: Any) -> None:
+    labels = tool.default_inputs.get("candidates", [])
+    known, has_foundation = {label["id"] for label in labels}, "foundation_config" in tool.config
+    labels += [
+        {"id": name, "text": label_text(name, has_foundation=has_foundation)}
+        for name in data.labels
+        if name not in known
+    ]
+    own = (r.inputs.get("candidates", ()) for split in data.splits for r in data.records(split))
+    most = max(len(labels), *map(len, own), tool.config["max_candidates"])
+    tool.config["max_candidates"] = most
+    if data.labels:
+        _refuse_alike(labels, mode)
+        tool.extras["labels"] = labels
+        tool.extras["majority_label"] = data.strata("train").most_common(1)[0][0]
+
+
+def _refuse_alike(labels: list[Json], mode: RankingMode) -> None:
+    if len(labels) < 2:
+        raise InputError(
+            f"every training image has the label {labels[0]['id']!r:.60}; at least two are needed"
+        )
+    seen: dict[tuple[int, ...], str] = {}
+    for label, tokens in zip(labels, mode.tokenize([one["text"] for one in labels]), strict=True):
+        if (twin := seen.setdefault(tuple(tokens.ids), label["id"])) != label["id"]:
+            raise InputError(
+                f"the model reads the labels {twin!r:.60} and {label['id']!r:.60} alike, as it "
+                "ignores case and words that it does not know. Merge or rename them"
+            )
