@@ -72,6 +72,21 @@ def test_the_export_is_calibrated_and_scores_as_recorded(trained):
     assert again["metrics"]["test"] == pytest.approx(record["metrics"]["test"], abs=1e-5)
 
 
+def test_the_reference_keeps_the_calibration(trained, reference):
+    artifact, arguments = (
+        trained[0] / "run/artifact",
+        ("slow", [{"source_id": "a", "text": "disk"}]),
+    )
+    program = (
+        "import json; from tensorcode.tools import Investigator\n"
+        f"print(json.dumps(Investigator.from_pretrained({str(artifact)!r}).verify(*{arguments})))"
+    )
+    (theirs,) = json.loads(reference("-c", program))["verifications"]
+    (ours,) = Investigator.from_pretrained(artifact).verify(*arguments)["verifications"]
+    assert theirs["calibrated"]
+    assert theirs == ours | {"distribution": pytest.approx(ours["distribution"], abs=1e-5)}
+
+
 def test_validation_without_mistakes_never_sharpens(trained, tmp_path):
     folder = trained[0]
     settings = f"init_from={folder}/run/artifact", f"data.train={folder}/train.jsonl"
