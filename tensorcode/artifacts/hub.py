@@ -32,8 +32,10 @@ def _explained(kind: type[Exception], summary: str) -> Iterator[None]:
 
 def download(repo_id: str, patterns: Sequence[str], **hub_options: Any) -> Path:
     """A snapshot folder, named after its commit."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import is_offline_mode, snapshot_download
 
+    if is_offline_mode():  # for a commit, the client would otherwise still ask for its file list
+        hub_options["local_files_only"] = True
     advice = "Check the name and your network, or give a local folder"
     with _explained(NotFoundError, f"{repo_id!r} is no folder and cannot be fetched. {advice}"):
         return Path(snapshot_download(repo_id, allow_patterns=list(patterns), **hub_options))
