@@ -11,3 +11,5 @@ model:
   max_tokens: 64
 data:
   train: ???
+optimizer:
+  lr: 1e-4

@@ -121,9 +121,11 @@ class RankerModule(ToolModule[Ranker]):
 
     def default_optimization(self) -> Optimization:
         if self.tunes_foundation:
-            return Optimization(lr=1e-4, foundation_lr=5e-5)
+            return Optimization(lr=1e-4, foundation_lr=5e-5, link_lr=self.tool.rank.link_lr)
         if self.tool.rank.foundation:
-            return Optimization(lr=5e-4)
+            return Optimization(lr=3e-4, link_lr=self.tool.rank.link_lr)
+        if self.tool.labels:  # the embeddings do the work, and a quick head only overfits
+            return Optimization(lr=3e-4, embedding_lr=1e-2)
         return Optimization(lr=1e-3, embedding_lr=1e-2)
 
     def default_epochs(self, steps_per_epoch: int) -> int:
