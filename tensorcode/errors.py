@@ -9,6 +9,10 @@ class InputError(TensorCodeError, ValueError):
     """A value, record, file or setting is not acceptable."""
 
 
+class DialogueError(InputError):
+    """The conversation context leaves too little room; a shorter one may do."""
+
+
 class NotFoundError(TensorCodeError, FileNotFoundError):
     """A file, folder or Hub repository cannot be found or reached."""
 

@@ -24,7 +24,8 @@ from tensorcode.networks.batches import Array, Batch, LossTerms, to_device
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.losses import weighted
 from tensorcode.networks.stamp import weights_stamp
-from tensorcode.tools.investigator import Investigator, owned
+from tensorcode.tools.investigator import Investigator
+from tensorcode.tools.part_config import owned
 from tensorcode.tools.retrieval_encoder import RetrievalEncoder
 
 _LISTED_MISTAKES = 25

@@ -16,8 +16,9 @@ from tensorcode.lightning.optimization import Optimization
 from tensorcode.networks.batches import Array, Batch, LossTerms
 from tensorcode.networks.classifier import class_logits, runs_packed
 from tensorcode.networks.losses import cross_entropy, weighted
-from tensorcode.tools.investigator import Investigator, owned
+from tensorcode.tools.investigator import Investigator
 from tensorcode.tools.nli_labels import LABELS
+from tensorcode.tools.part_config import owned
 from tensorcode.tools.verifier import Verifier
 
 UNCALIBRATED = "uncalibrated"

@@ -1,7 +1,7 @@
 """Prompt wording. It is data of the artifact, so weights and wording cannot drift apart."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from string import Template
 
 from tensorcode import checks
@@ -9,7 +9,17 @@ from tensorcode.errors import InputError
 
 DEFAULTS = {
     "dialogue": "Earlier in this conversation:\n${dialogue_text}\n",
+    "proposal": "${dialogue}Answer from the sources.\n${evidence}Question: ${task}\nAnswer:",
+    "source": "${text}\n",
+    "answer": (
+        "${dialogue}Answer from the sources.\n${evidence}"
+        "Question: ${task}\nLikely answer: ${hypothesis}\nAnswer:"
+    ),
+    "no_selection": "unknown",
+    "retrieval_query": "${dialogue}${task}",
+    "abstention": "I cannot tell from the evidence that I have.",
 }
+PLAN_PROPOSAL = "${dialogue}${evidence}Goal: ${task}\nWhat should be done next?"
 PLACEHOLDERS = {
     "dialogue": ("dialogue_json", "dialogue_text"),
     "proposal": ("dialogue", "task", "evidence", "inputs_json"),
@@ -24,6 +34,15 @@ PLACEHOLDERS = {
 def transcript(messages: Iterable[Mapping[str, str]]) -> str:
     """The chat prompt that the format fixes."""
     return "\n".join(f"{message['role']}: {message['text']}" for message in messages)
+
+
+def largest(most: int, fits: Callable[[int], bool]) -> int:
+    """The highest count up to `most` that fits, or 0. The format fixes where the search looks."""
+    low, high = 0, most
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if fits(middle) else (low, middle - 1)
+    return low
 
 
 class Prompts:
@@ -49,6 +68,12 @@ class Prompts:
     def render(self, key: str, **values: str) -> str:
         wording = self._given[key] if key in self._given else DEFAULTS[key]
         return Template(wording).substitute(values)
+
+    def evidence(self, sources: Iterable[Mapping[str, str]]) -> str:
+        return "".join(
+            self.render("source", source_id=source["source_id"], text=source["text"])
+            for source in sources
+        )
 
     def dialogue(self, turns: Sequence[Mapping[str, str]]) -> str:
         if not turns:

@@ -17,7 +17,7 @@ from tensorcode.artifacts.manifest import CARD, MANIFEST, RECORD, WEIGHTS, Manif
 from tensorcode.artifacts.weights import SizedBy, checksum, load_weights, save_weights
 from tensorcode.checks import Json
 from tensorcode.errors import InputError, NotFoundError, TensorCodeError, WeightsError
-from tensorcode.files import PathLike, blaming, json_text
+from tensorcode.files import PathLike, blaming, fingerprint, json_text
 from tensorcode.text.prompts import Prompts
 
 
@@ -41,6 +41,7 @@ class PretrainedModule(nn.Module):
         self.extras: Json = {}
         self.prompts = Prompts()
         self._documents = Documents()
+        self._hashed: tuple[Json | None, str] = (None, "")
 
     @classmethod
     def identity(cls) -> str:
@@ -53,6 +54,13 @@ class PretrainedModule(nn.Module):
 
     def configuration(self) -> Json:
         return copy.deepcopy(self.config)
+
+    @property
+    def fingerprint(self) -> str:
+        """The hash of the configuration, which may hold megabytes of tokenizers."""
+        if self._hashed[0] != self.config:
+            self._hashed = (self.configuration(), fingerprint(self.config))
+        return self._hashed[1]
 
     def objective(self, inputs: Any, targets: Any) -> Tensor:
         """What `training.Trainer` minimises."""

@@ -1,7 +1,8 @@
 """A sequence-to-sequence model whose decoder reads through a workspace."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -25,7 +26,18 @@ from tensorcode.text.prompts import Prompts
 from tensorcode.text.tokenizer import StoredTokenizer
 from tensorcode.tools.base import PretrainedModule, refuse_context
 from tensorcode.tools.chat_session import ChatSession, OnText
+from tensorcode.tools.cognition.chat import (
+    PROMPTS,
+    CognitiveChatSession,
+    answer_batch,
+    bootstrap_options,
+    checked_cognition,
+)
+from tensorcode.tools.investigator import Investigator
+from tensorcode.tools.part_config import owned
 from tensorcode.tools.ranker_config import fill_defaults
+
+Output = TypeVar("Output")
 
 _LIMITS = {"max_input_tokens": 512, "max_target_tokens": 128, "max_new_tokens": 64, "max_turns": 16}
 _WORKSPACE = {"slots": 8, "steps": 2}
@@ -60,7 +72,15 @@ class Chatbot(PretrainedModule, ChatNetwork):
         self._adopt_generation_settings()
         self.investigator: Any = None
         if config.get("cognition") is not None:
-            raise InputError("cognition is not supported")
+            self.add_cognition(None, config["cognition"])
+        self._session = self.new_session()
+
+    def add_cognition(self, investigator: Investigator | None, settings: Json) -> None:
+        """Screen every reply from now on. `settings` are the fields of `cognition`."""
+        self.config["cognition"], self.investigator = checked_cognition(settings, investigator)
+        self.extras["investigator"] = self.investigator.extras
+        self.prompts = Prompts(self.investigator.prompts.given | self.prompts.given)
+        self.investigator.prompts = self.prompts
         self._session = self.new_session()
 
     def _adopt_generation_settings(self) -> None:
@@ -96,6 +116,40 @@ class Chatbot(PretrainedModule, ChatNetwork):
         bot.prompts = Prompts(prompts)
         return bot
 
+    @classmethod
+    def from_cognitive_foundations(
+        cls,
+        language_repo: PathLike,
+        encoder_repo: PathLike,
+        generator_repo: PathLike,
+        verifier_repo: PathLike,
+        *,
+        language_revision: str | None = None,
+        investigator_options: Mapping[str, Any] | None = None,
+        cognitive_policy: Mapping[str, float] | None = None,
+        local_files_only: bool = False,
+        **options: Any,
+    ) -> Self:
+        """A Chatbot that answers from evidence or abstains.
+
+        `options` are configuration fields, fields of `cognition` such as `memory`, and the
+        `verifier_labels`, revisions and `screening` of `Investigator.from_foundations`.
+        """
+        settings, parts = bootstrap_options(options, cognitive_policy)
+        parts |= {"local_files_only": local_files_only, **(investigator_options or {})}
+        bot = cls.from_foundation(
+            language_repo, revision=language_revision, local_files_only=local_files_only, **options
+        )
+        tool = Investigator.from_foundations(encoder_repo, generator_repo, verifier_repo, **parts)
+        limit = tool.new_cognitive_session().state.max_records
+        bot.add_cognition(tool, {"max_records": limit} | settings)
+        return bot
+
+    def stored_prompts(self) -> dict[str, str]:
+        if self.investigator is None:
+            return super().stored_prompts()
+        return dict(self.investigator.stored_prompts() | self.prompts.with_defaults(*PROMPTS))
+
     def stored_configuration(self) -> Json:
         stored: Json = restamped(self.config)
         return stored
@@ -105,10 +159,11 @@ class Chatbot(PretrainedModule, ChatNetwork):
         stamp = self.config["generation_config"][STAMP]
         if isinstance(stamp, str) and stamp not in stamps:
             self.extras["earlier_stamps"] = [*stamps, stamp]
-
-    @property
-    def fingerprint(self) -> str:
-        return fingerprint(self.config)
+        if tool := self.investigator:
+            extras = checks.fields(self.extras.get("investigator", {}), "extras.investigator")
+            tool.prompts, tool.extras = self.prompts, extras
+            self.extras["investigator"] = extras
+            tool.after_load()
 
     def known_fingerprints(self) -> Iterator[str]:
         """This one, and those it has under other version stamps: sessions outlive upgrades."""
@@ -175,15 +230,39 @@ class Chatbot(PretrainedModule, ChatNetwork):
         on_ids: OnIds | None = None,
     ) -> list[list[str]]:
         """The texts for each tokenised prompt. Prompts of like length are decoded together."""
-        budget, count = _CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS, beams or 1
-        texts: list[list[str]] = [[] for _ in range(len(prompts))]
+        write = partial(self.texts_given, beams=beams, on_ids=on_ids)
+        return self._decoded(prompts, write, beams or 1, ablation)
+
+    def likely_beams(self, prompts: Ragged, count: int) -> list[list[tuple[str, float]]]:
+        """The same beams, each with the probability of writing just that text."""
+
+        def write(read: dict[str, Tensor]) -> Iterable[tuple[str, float]]:
+            texts = self.texts_given(read, count)
+            ids = self.tokenizer.encode(
+                [t.strip() for t in texts], self.limit("max_new_tokens") + 2
+            )
+            targets = seq2seq.target_batch(Ragged.of([t.ids for t in ids]), self._pad_id, False)
+            each = {key: read[key].repeat_interleave(count, 0) for key in ("conditioning", "mask")}
+            losses = self.losses_given(each, to_device(targets, self.device)).total
+            return zip(texts, (-losses.float()).exp().clamp(max=1).tolist(), strict=True)
+
+        return self._decoded(prompts, write, count, None)
+
+    def _decoded(
+        self,
+        prompts: Ragged,
+        write: Callable[[dict[str, Tensor]], Iterable[Output]],
+        count: int,
+        ablation: str | None,
+    ) -> list[list[Output]]:
+        budget = _CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS
+        outputs: list[list[Output]] = [[] for _ in range(len(prompts))]
         with evaluating(self), torch.inference_mode():
             for rows in _similar_lengths(prompts.lengths, budget // count):
-                read = self._checked_read(prompts.take(rows), ablation)
-                found = self.texts_given(read, beams, on_ids)
-                for row, text in zip(rows.repeat(count), found, strict=True):
-                    texts[row].append(text)
-        return texts
+                found = write(self._checked_read(prompts.take(rows), ablation))
+                for row, output in zip(rows.repeat(count), found, strict=True):
+                    outputs[row].append(output)
+        return outputs
 
     # Stateless calls
 
@@ -246,7 +325,17 @@ class Chatbot(PretrainedModule, ChatNetwork):
     # Sessions
 
     def new_session(self, *, system: str | None = None) -> ChatSession:
-        return ChatSession(self, system)
+        return (CognitiveChatSession if self.investigator else ChatSession)(self, system)
+
+    @property
+    def session(self) -> ChatSession:
+        """The one that calling the Chatbot goes on with."""
+        return self._session
+
+    def answer_batch(self, inputs: Sequence[Any]) -> list[Json]:
+        """With cognition, the `last_result` that each input would get in a new session."""
+        owned(self.investigator, "cognition")
+        return answer_batch(self, checks.items(inputs, "inputs"))
 
     def forward(self, value: Any, *, context: object = None) -> str:
         refuse_context(context)

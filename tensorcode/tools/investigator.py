@@ -1,38 +1,60 @@
-"""The Investigator: ranks hypotheses against sourced evidence, and may verify and retrieve."""
+"""The Investigator: ranks hypotheses against sourced evidence; may propose, verify, remember."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.files import PathLike
+from tensorcode.files import PathLike, blaming, read_json
+from tensorcode.networks.batches import Ragged
 from tensorcode.networks.foundation import Foundation
 from tensorcode.networks.losses import cross_entropy
-from tensorcode.tools.ranker import Inputs, Ranker
+from tensorcode.record_files import as_json
+from tensorcode.text.claims import statement
+from tensorcode.text.prompts import DEFAULTS, Prompts
+from tensorcode.tools.candidate_cache import CandidateCache
+from tensorcode.tools.cognition.embedding import Embedder
+from tensorcode.tools.cognition.policy import Screening, settings_from
+from tensorcode.tools.cognition.relevance import excerpts
+from tensorcode.tools.cognition.session import CognitiveSession
+from tensorcode.tools.cognition.verification import Claim, verify_claims
+from tensorcode.tools.part_config import Part, owned
+from tensorcode.tools.proposer import DEFAULT_COUNT, MAX_PROPOSALS, Proposer
+from tensorcode.tools.ranker import Inputs
 from tensorcode.tools.ranker_config import RANKER_FIELDS, fill_defaults
-from tensorcode.tools.ranking_inputs import HYPOTHESES, checked_evidence, feedback_target
+from tensorcode.tools.ranking_inputs import HYPOTHESES, Case, checked_evidence, feedback_target
 from tensorcode.tools.retrieval_encoder import RetrievalEncoder, pretrained_encoder
 from tensorcode.tools.verifier import VERIFIER_FIELDS, Verifier, pretrained_verifier
 
-_DEFAULTS = {"verification_scope": "source", "max_proposals": 16, "proposal_template_version": 1}
+if TYPE_CHECKING:
+    from tensorcode.tools.chatbot import Chatbot
+
+_DEFAULTS = {
+    "verification_scope": "source",
+    "max_proposals": MAX_PROPOSALS,
+    "proposal_template_version": 1,
+}
 # The format demands a ranker. With this vocabulary it knows no word, so it prefers no hypothesis.
 _NO_VOCABULARY = ["untrained_ranker"]
 
-Part = TypeVar("Part", bound=nn.Module)
 
-
-class Investigator(Ranker):
-    config_fields = (*RANKER_FIELDS, *_DEFAULTS, *VERIFIER_FIELDS, "retrieval_encoder")
+class Investigator(Proposer):
+    config_fields = (*RANKER_FIELDS, *_DEFAULTS, *VERIFIER_FIELDS, "retrieval_encoder", "generator")
     keys = HYPOTHESES
     gives_probabilities = True
+    proposes = "hypothesis"
+    default_wording = DEFAULTS["proposal"]
+    nothing_generated = "no_hypotheses_generated"
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__(config)
         fill_defaults(self.config, _DEFAULTS)
+        checks.fields(self.config.get("generator", {}), "generator")
         checks.choice(self.config["verification_scope"], "verification_scope", ("source", "joint"))
         checks.integer(self.config["max_proposals"], "max_proposals")
         checks.choice(self.config["proposal_template_version"], "proposal_template_version", (1, 2))
@@ -42,6 +64,7 @@ class Investigator(Ranker):
             if "retrieval_encoder" in self.config
             else None
         )
+        self.sentence_cache = CandidateCache()
 
     @classmethod
     def without_ranker(cls, **options: Any) -> Self:
@@ -51,6 +74,46 @@ class Investigator(Ranker):
     @property
     def has_ranker(self) -> bool:
         return bool(self.config["vocabulary"] != _NO_VOCABULARY)
+
+    @classmethod
+    def from_foundations(
+        cls,
+        encoder_repo: PathLike,
+        generator_repo: PathLike,
+        verifier_repo: PathLike,
+        *,
+        verifier_labels: Mapping[str, int] | None = None,
+        encoder_revision: str | None = None,
+        generator_revision: str | None = None,
+        verifier_revision: str | None = None,
+        generator_options: Mapping[str, Any] | None = None,
+        retrieval_repo: PathLike | None = None,
+        retrieval_revision: str | None = None,
+        retrieval_options: Mapping[str, Any] | None = None,
+        screening: Mapping[str, Any] | None = MappingProxyType({}),
+        local_files_only: bool = False,
+        **options: Any,
+    ) -> Self:
+        """An Investigator that can propose and verify. `options` are configuration fields."""
+        if retrieval_repo is not None:
+            checks.fields(retrieval_options, "retrieval_options", ("pooling", "normalize"))
+        elif retrieval_options is not None or retrieval_revision is not None:
+            raise InputError("retrieval_options and retrieval_revision need a retrieval_repo")
+        where: Json = {"local_files_only": local_files_only}
+        nli = {key: options.pop(key) for key in VERIFIER_FIELDS if key in options} | where
+        tool = cls.from_foundation(encoder_repo, revision=encoder_revision, **where, **options)
+        tool.add_generator(
+            generator_repo, revision=generator_revision, **where, **generator_options or {}
+        )
+        tool.add_verifier(
+            verifier_repo, revision=verifier_revision, verifier_labels=verifier_labels, **nli
+        )
+        if retrieval_repo is not None:
+            tool.add_retrieval_encoder(
+                retrieval_repo, revision=retrieval_revision, **where, **retrieval_options or {}
+            )
+        tool.set_screening(screening)
+        return tool
 
     @classmethod
     def from_retrieval_foundation(
@@ -113,25 +176,96 @@ class Investigator(Ranker):
         fields, model = pretrained_verifier(source, verifier_labels, allow_new_head=allow_new_head)
         self.verifier = self._adopted(Verifier(fields | options, model))
         self.config |= fields | options
+        self.set_screening({})
         return self.verifier
 
-    def take_parts_from(self, other: "Investigator") -> None:
-        """Take over everything but the ranker, as when a new ranker joins trained parts."""
-        self.config |= {k: v for k, v in other.configuration().items() if k not in RANKER_FIELDS}
-        for name, part in other.named_children():
-            if part is not other.rank:
-                setattr(self, name, part.train(self.training))
+    @property
+    def screening(self) -> Screening | None:
+        """How evidence is weighed, if this tool departs from the format's plain policy."""
+        given = self.extras.get("screening")
+        return None if given is None else settings_from(Screening, given, "screening")
+
+    def set_screening(self, settings: Mapping[str, Any] | None) -> None:
+        """Change some settings of `screening`, or with None, switch it off."""
+        if settings is None:
+            self.extras.pop("screening", None)
+        else:
+            merged = self.extras.get("screening", {}) | checks.fields(settings, "screening")
+            self.extras["screening"] = as_json(settings_from(Screening, merged, "screening"))
+
+    def after_load(self) -> None:
+        super().after_load()
+        _ = self.screening
+
+    def stored_prompts(self) -> dict[str, str]:
+        wording = super().stored_prompts()
+        return Prompts(wording).with_defaults("retrieval_query") if self.verifier else wording
+
+    def take_parts_from(self, other: Self) -> None:
+        super().take_parts_from(other)
+        self.set_screening(other.extras.get("screening"))
+
+    def generated(
+        self, generator: "Chatbot", prompts: list[list[int]], count: int
+    ) -> list[list[Json]]:
+        if self.screening is None:
+            return super().generated(generator, prompts, count)
+        found = generator.likely_beams(Ragged.of(prompts), count)
+        return [[{"text": text, "likelihood": share} for text, share in beams] for beams in found]
+
+    def fitting_evidence(self, case: Case, fits: Callable[[list[Json]], bool]) -> list[Json]:
+        if self.screening is None:
+            return super().fitting_evidence(case, fits)
+        return excerpts(Embedder(self), case.evidence, case.task, fits)
 
     def verify(self, hypothesis: str, evidence: Sequence[Json]) -> Json:
         """How far each source supports or contradicts the hypothesis."""
         return self.verify_batch([checks.text(hypothesis, "hypothesis")], evidence)[0]
 
     def verify_batch(self, hypotheses: Sequence[str], evidence: Sequence[Json]) -> list[Json]:
-        return owned(self.verifier, "verifier").verify(
-            checks.texts(hypotheses, "hypotheses", minimum=0),
-            checked_evidence(evidence),
-            joint=self.config["verification_scope"] == "joint",
-        )
+        texts, sources = checks.texts(hypotheses, "hypotheses", 0), checked_evidence(evidence)
+        return verify_claims(self, [Claim(text, sources) for text in texts])
+
+    def investigate(self, inputs: Inputs, *, count: int = DEFAULT_COUNT) -> Json:
+        """Rank the supplied or proposed hypotheses, and check each against the evidence."""
+        return self.investigations([self.case_of(inputs)], count)[0]
+
+    def investigations(self, cases: Sequence[Case], count: int) -> list[Json]:
+        owned(self.verifier, "verifier")
+        receipts, claims = self.rank_proposed(cases, count), []
+        for case, receipt in zip(cases, receipts, strict=True):
+            for candidate in receipt["candidates"]:
+                claim = candidate["text"]
+                if self.screening and not case.candidates:
+                    claim = candidate["claim"] = statement(case.task, claim)
+                claims.append(Claim(claim, case.evidence))
+        verified = iter(verify_claims(self, claims))
+        for receipt in receipts:
+            for candidate in receipt["candidates"]:
+                candidate |= next(verified)
+            receipt["verification_scope"] = self.config["verification_scope"]
+            receipt["verification_semantics"] = "A model's scores, which do not affect selected_id."
+        return receipts
+
+    def without_candidates(self, inputs: Inputs) -> Json:
+        if self.generator is None or self.verifier is None:
+            return super().without_candidates(inputs)
+        return self.investigate(inputs)
+
+    def new_cognitive_session(
+        self,
+        *,
+        policy: Mapping[str, float] | None = None,
+        memory: Mapping[str, int] | None = None,
+        max_records: int | None = None,
+    ) -> CognitiveSession:
+        """Revisable evidence and, if `memory` is given, episodic memory."""
+        return CognitiveSession(self, policy, memory, max_records)
+
+    def load_cognitive_session(self, path: PathLike) -> CognitiveSession:
+        stored = read_json(path)
+        with blaming(path):
+            return CognitiveSession.restored(self, stored)
 
     def loss(self, inputs: Inputs, targets: Any) -> Tensor:
         """Cross-entropy against a hypothesis id, an index or a distribution."""
@@ -148,22 +282,9 @@ class Investigator(Ranker):
     def retrieval_loss(self, inputs: Inputs, targets: Any) -> Tensor:
         return owned(self.episodic_encoder, "retrieval encoder").loss(inputs, targets)
 
-    def objective(self, inputs: Any, targets: Any) -> Tensor:
-        """`loss`, or the loss that `{mode, inputs}` names."""
-        if not isinstance(inputs, Mapping) or set(inputs) != {"mode", "inputs"}:
-            return self.loss(inputs, targets)
-        losses: dict[str, Callable[[Any, Any], Tensor]] = {
-            "rank": self.loss,
-            "verification": self.verification_loss,
-            "retrieval": self.retrieval_loss,
-        }
-        return losses[checks.choice(inputs["mode"], "mode", losses)](inputs["inputs"], targets)
+    def losses(self) -> dict[str, Callable[[Any, Any], Tensor]]:
+        parts = {"verification": self.verification_loss, "retrieval": self.retrieval_loss}
+        return super().losses() | parts
 
     def _adopted(self, part: Part) -> Part:
         return part.to(self.device).train(self.training)
-
-
-def owned(part: Part | None, name: str) -> Part:
-    if part is None:
-        raise InputError(f"this tool has no {name}")
-    return part

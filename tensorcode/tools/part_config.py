@@ -1,6 +1,8 @@
 """What the verifier and the retrieval encoder share."""
 
-from typing import Any
+from typing import Any, TypeVar
+
+from torch import nn
 
 from tensorcode import checks
 from tensorcode.artifacts.weights import is_loading
@@ -18,6 +20,15 @@ def owned_model(source: Foundation, auto_class: str, **overrides: Any) -> Any:
     cheapen_dropout(model)
     quicken_products(model)
     return model
+
+
+Part = TypeVar("Part", bound=nn.Module)
+
+
+def owned(part: Part | None, name: str) -> Part:
+    if part is None:
+        raise InputError(f"this tool has no {name}")
+    return part
 
 
 def provenance(foundation: object) -> Json:

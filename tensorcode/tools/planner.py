@@ -1,22 +1,64 @@
 """The Planner: predicts the outcome of each plan and selects the highest."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from tensorcode import checks
+from tensorcode.files import PathLike
 from tensorcode.networks.losses import squared_error
-from tensorcode.tools.ranker import Inputs, Ranker
+from tensorcode.text.prompts import PLAN_PROPOSAL
+from tensorcode.tools.actions import Actions
+from tensorcode.tools.executor import PlanExecutor, Replan
+from tensorcode.tools.plans import (
+    ExecutablePlan,
+    OutcomeExperience,
+    PlanExecutionResult,
+    PlanStep,
+    ReplanRequest,
+)
+from tensorcode.tools.proposer import Proposer
+from tensorcode.tools.ranker import Inputs
 from tensorcode.tools.ranker_config import RANKER_FIELDS
 from tensorcode.tools.ranking_inputs import PLANS, outcome_target
 
+__all__ = [
+    "ExecutablePlan",
+    "OutcomeExperience",
+    "PlanExecutionResult",
+    "PlanStep",
+    "Planner",
+    "ReplanRequest",
+]
 
-class Planner(Ranker):
-    config_fields = RANKER_FIELDS
+
+class Planner(Proposer):
+    config_fields = (*RANKER_FIELDS, "generator")
     keys = PLANS
     gives_probabilities = False
+    proposes = "plan"
+    default_wording = PLAN_PROPOSAL
+    nothing_generated = "no_generated_plans"
+
+    @classmethod
+    def from_foundations(
+        cls,
+        encoder_repo: PathLike,
+        generator_repo: PathLike,
+        *,
+        encoder_revision: str | None = None,
+        generator_revision: str | None = None,
+        generator_options: Mapping[str, Any] | None = None,
+        local_files_only: bool = False,
+        **options: Any,
+    ) -> Self:
+        """A Planner that can propose plans. `options` are configuration fields."""
+        options["local_files_only"] = local_files_only
+        tool = cls.from_foundation(encoder_repo, revision=encoder_revision, **options)
+        given = {"local_files_only": local_files_only, **(generator_options or {})}
+        tool.add_generator(generator_repo, revision=generator_revision, **given)
+        return tool
 
     def loss(self, inputs: Inputs, targets: Any) -> Tensor:
         """Squared error against `{candidate_id, outcome}`, or against one outcome a plan."""
@@ -27,8 +69,9 @@ class Planner(Ranker):
         )
         return squared_error(scores, indices, outcomes).mean()
 
-    def objective(self, inputs: Any, targets: Any) -> Tensor:
-        if isinstance(inputs, Mapping) and set(inputs) == {"mode", "inputs"}:
-            checks.choice(inputs["mode"], "mode", ["rank"])
-            inputs = inputs["inputs"]
-        return self.loss(inputs, targets)
+    def generation_loss(self, inputs: Inputs, targets: str | Sequence[str]) -> Tensor:
+        return self.proposal_loss(inputs, targets)
+
+    def new_executor(self, *, actions: Actions, replan: Replan, max_steps: int) -> PlanExecutor:
+        """`executor(state, plan)` runs at most `max_steps` of the application's actions."""
+        return PlanExecutor(actions, replan, max_steps)

@@ -97,7 +97,7 @@ class Verifier(nn.Module):
 
     def check(self, pairs: Sequence[Mapping[str, str]]) -> list[Json]:
         """The calibrated distribution of each pair, with what qualifies it."""
-        return self._checks(self.tokenize(checked_pairs(pairs)))
+        return self.checks_of(self.tokenize(checked_pairs(pairs)))
 
     def verify(
         self, hypotheses: Sequence[str], evidence: Sequence[Json], joint: bool
@@ -107,12 +107,12 @@ class Verifier(nn.Module):
         if joint and evidence:
             premises.append(JOINT_SEPARATOR.join(premises))
         tokens = self.tokenize([(premise, text) for text in hypotheses for premise in premises])
-        found = iter(zip(self._checks(tokens), tokens, strict=True))
+        found = iter(zip(self.checks_of(tokens), tokens, strict=True))
         results = []
         for _ in hypotheses:
             result: Json = {"verifications": [{"source_id": id_, **next(found)[0]} for id_ in ids]}
             if joint:
-                result["joint_verification"] = self._as_joint(*next(found), ids) if ids else None
+                result["joint_verification"] = self.as_joint(*next(found), ids) if ids else None
             results.append(result)
         return results
 
@@ -122,7 +122,7 @@ class Verifier(nn.Module):
         if self.calibration.calibrated and stored != self._weight_digest():
             self.calibration.reset()
 
-    def _checks(self, tokens: Sequence[Tokens]) -> list[Json]:
+    def checks_of(self, tokens: Sequence[Tokens]) -> list[Json]:
         if not tokens:
             return []
         self.drop_stale_calibration()
@@ -143,7 +143,7 @@ class Verifier(nn.Module):
             for row, encoded in zip(probabilities.tolist(), tokens, strict=True)
         ]
 
-    def _as_joint(self, check: Json, tokens: Tokens, source_ids: list[str]) -> Json:
+    def as_joint(self, check: Json, tokens: Tokens, source_ids: list[str]) -> Json:
         return check | {
             "source_ids": list(source_ids),
             "scope": "joint",

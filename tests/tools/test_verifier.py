@@ -28,6 +28,7 @@ def foundation(tmp_path_factory):
 def tool(foundation):
     tool = Investigator.without_ranker(verification_scope="joint")
     tool.add_verifier(foundation, verifier_max_tokens=24)
+    tool.set_screening(None)
     return tool
 
 

@@ -1,0 +1,48 @@
+"""A question and its short answer as one statement, which is what an NLI model can judge.
+
+The rules are for English and ignore grammar that does not change the meaning. A question in
+another language is joined to its answer as it stands.
+"""
+
+import re
+
+from tensorcode.text.answer_scores import answer_words
+
+_AUXILIARY = "is|are|was|were|do|does|did|has|have|had|can|could|will|would|should"
+_ASKING = re.compile(
+    rf"\b(?:how(?: (?!(?:{_AUXILIARY})\b)\w+)?|what|which|whom?|whose|when|where|why)\b", re.I
+)
+_INVERTED = re.compile(rf"(.*?)\b({_AUXILIARY}) (.+)", re.I | re.S)
+_LINKS = {"why": "because", "when": "in", "where": "in", "how": "by"}
+_POLARITY = {"yes": "", "no": "It is not true that "}
+
+
+def statement(question: str, answer: str) -> str:
+    if _repeats_question(question, answer):
+        return answer
+    asked, answer = question.strip().rstrip("?"), answer.strip().rstrip(".")
+    if answer.lower() in _POLARITY and (inverted := _INVERTED.match(asked)):
+        return f"{_POLARITY[answer.lower()]}{inverted[1]}{inverted[3]}."
+    if asking := _ASKING.search(asked):
+        parts = _filled(asked[: asking.start()], asking[0].lower(), asked[asking.end() :], answer)
+        return " ".join(" ".join(parts).split()) + "."
+    return f"{question.strip()} {answer}."
+
+
+def _repeats_question(question: str, answer: str) -> bool:
+    """Such an answer is a statement already."""
+    asked, said = set(answer_words(question)), set(answer_words(answer))
+    return len(said) > 2 and 2 * len(asked & said) >= len(asked)
+
+
+def _filled(before: str, word: str, after: str, answer: str) -> list[str]:
+    inverted = _INVERTED.match(after)
+    if not inverted or len(before.split()) > 1:
+        return [before, answer, after]
+    noun, verb, rest = inverted.groups()
+    if noun.strip().lower() in answer.lower():
+        noun = ""
+    link = _LINKS.get(word, "")
+    if verb.lower().startswith("d") or link:
+        return [rest, before.lower(), "" if answer.lower().startswith(link) else link, answer, noun]
+    return [before, answer, noun, verb, rest]

@@ -1,0 +1,146 @@
+"""From a selected hypothesis to a screened reply: the prompt, the draft and its checks."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.errors import DialogueError
+from tensorcode.record_files import as_json
+from tensorcode.text.claims import statement
+from tensorcode.text.prompts import largest
+from tensorcode.tools.cognition.embedding import Embedder
+from tensorcode.tools.cognition.policy import Policy
+from tensorcode.tools.cognition.records import Evidence
+from tensorcode.tools.cognition.relevance import excerpts
+from tensorcode.tools.cognition.verification import Claim, verify_claims
+
+if TYPE_CHECKING:
+    from tensorcode.tools.chatbot import Chatbot
+
+
+@dataclass
+class Answer:
+    bot: "Chatbot"
+    question: str
+    records: tuple[Evidence, ...]
+    selected: Json | None  # a candidate of the session's receipt
+    visible: tuple[Evidence, ...] = ()  # with the text that the prompt shows
+    draft: str = ""
+    passes: list[Json] = field(default_factory=list)  # the draft's verifications
+    accepted: bool = False
+
+    def __post_init__(self) -> None:
+        support = {
+            check["evidence_id"]: check["distribution"]["support"]
+            for check in (self.selected or {}).get("verifications", ())
+        }
+        ordered = tuple(sorted(self.records, key=lambda record: -support.get(record.id, 0.0)))
+        if self._fits(ordered):
+            self.visible = ordered
+        elif self.bot.investigator.screening:
+            self.visible = self._relevant_parts(ordered)
+        else:
+            self.visible = self._beginnings(ordered)
+
+    def prompt(self, sources: tuple[Evidence, ...], dialogue: str = "") -> str:
+        wording = self.bot.prompts
+        return wording.render(
+            "answer",
+            dialogue=dialogue,
+            task=self.question,
+            hypothesis=self.selected["text"] if self.selected else wording.render("no_selection"),
+            evidence=wording.evidence(map(vars, sources)),
+        )
+
+    def prompt_with(self, dialogue: list[Json]) -> str:
+        block = self.bot.prompts.dialogue(dialogue)
+        if block and not self._fits(self.visible, block):
+            raise DialogueError("the evidence leaves no room for the conversation")
+        return self.prompt(self.visible, block)
+
+    def _fits(self, sources: tuple[Evidence, ...], dialogue: str = "") -> bool:
+        limit = self.bot.limit("max_input_tokens")
+        return not self.bot.tokenizer.encode([self.prompt(sources, dialogue)], limit)[0].cut
+
+    def _beginnings(self, ordered: tuple[Evidence, ...]) -> tuple[Evidence, ...]:
+        def fits(record: Evidence, size: int) -> bool:
+            text = record.text[:size]
+            return not text.strip() or self._fits((*shown, replace(record, text=text)))
+
+        shown: tuple[Evidence, ...] = ()
+        for record in ordered:
+            text = record.text[: largest(len(record.text), partial(fits, record))]
+            if text.strip():
+                shown += (replace(record, text=text),)
+        return shown
+
+    def _relevant_parts(self, ordered: tuple[Evidence, ...]) -> tuple[Evidence, ...]:
+        def records(parts: list[Json]) -> tuple[Evidence, ...]:
+            return tuple(Evidence(**part) for part in parts)
+
+        query = self.selected["claim"] if self.selected else self.question
+        embedder, whole = Embedder(self.bot.investigator), list(map(as_json, ordered))
+        parts = records(excerpts(embedder, whole, query, lambda part: self._fits(records(part))))
+        return parts if self._fits(parts) else self._beginnings(parts)
+
+    @property
+    def truncation(self) -> list[Json]:
+        shown = {record.id: len(record.text) for record in self.visible}
+        return [
+            {
+                "evidence_id": record.id,
+                "source_id": record.source_id,
+                "included_characters": shown.get(record.id, 0),
+                "original_characters": len(record.text),
+            }
+            for record in self.records
+            if shown.get(record.id, 0) < len(record.text)
+        ]
+
+    def screen(self, draft: str, policy: Policy) -> None:
+        """The draft must pass on what the prompt showed, and on everything if that was less."""
+        self.draft = draft
+        if self.selected and draft.strip() and self.visible:
+            for evidence in (self.visible, *[self.records] * bool(self.truncation)):
+                self.passes.append(self._verified(evidence))
+                self.accepted = policy.accepts(self.passes[-1])
+                if not self.accepted:
+                    break
+
+    def _verified(self, evidence: tuple[Evidence, ...]) -> Json:
+        assert self.selected is not None
+        tool, claim = self.bot.investigator, self.draft
+        if tool.screening:
+            claim = statement(self.question, claim.strip())
+        same_claim = claim == self.selected.get("claim", self.selected["text"])
+        if (
+            same_claim
+            and "joint_verification" not in self.selected
+            and {*evidence} == {*self.records}
+        ):
+            known = {check["evidence_id"]: check for check in self.selected["verifications"]}
+            again = [known[record.id] | {"source_id": record.id} for record in evidence]
+            return {"verifications": checks.plain(again)}
+        (verified,) = verify_claims(tool, [Claim(claim, [r.as_source() for r in evidence])])
+        return verified
+
+    def receipt(self) -> Json:
+        visible, full, *_ = *self.passes, {}, {}
+        again = [c | {"scope": "full-active-evidence"} for c in full.get("verifications", ())]
+        return {
+            "response_proposal": {
+                "text": self.draft,
+                "origin": "model_generation",
+                "epistemic_status": "unverified_proposal",
+            },
+            "abstention_enforced": not self.accepted,
+            "realization_sources": list(map(as_json, self.visible)),
+            "source_truncation": self.truncation,
+            "realization_verifications": [*visible.get("verifications", ()), *again],
+            "realization_joint_verification": visible.get("joint_verification"),
+            "full_realization_joint_verification": full.get("joint_verification"),
+            "realization_semantics": "The reply passed thresholds on a model's scores, no more.",
+            "input_truncated": bool(self.truncation) or not self._fits(self.visible),
+        }

@@ -1,0 +1,142 @@
+"""One turn of a cognitive chat. It works on a fork, so it can be abandoned at any point."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.errors import DialogueError
+from tensorcode.files import blaming
+from tensorcode.limits import MAX_SOURCES, MAX_TOKENS
+from tensorcode.tools.cognition.answering import Answer
+from tensorcode.tools.cognition.inquiry import Inquiry
+from tensorcode.tools.cognition.memory import UNSCORED
+from tensorcode.tools.cognition.records import Evidence, RetrievalHit
+from tensorcode.tools.cognition.session import CognitiveSession
+from tensorcode.tools.proposer import DEFAULT_COUNT
+
+if TYPE_CHECKING:
+    from tensorcode.tools.chatbot import Chatbot
+
+Result = TypeVar("Result")
+_CHANGES = ("evidence", "revisions", "remove_evidence")
+
+
+class Turn:
+    def __init__(
+        self, bot: "Chatbot", mind: CognitiveSession, history: Sequence[Json], value: object
+    ) -> None:
+        given = value if isinstance(value, Mapping) else {"question": value}
+        given = checks.fields(given, "the input", ["question"], _CHANGES)
+        self.bot, self.mind = bot, mind.fork()
+        self.question = checks.text(given["question"], "question")
+        self.history = [{"role": message["role"], "text": message["text"]} for message in history]
+        self.dropped: list[str] = []
+        self.touched = self._apply(*(checks.items(given.get(k, []), k) for k in _CHANGES))
+        self.dialogue = self._recent_dialogue()
+        self.inquiry = self._with_dialogue(self._inquire)
+
+    def _apply(self, evidence: list[Json], revisions: list[Json], removals: list[str]) -> set[str]:
+        """Change the evidence, and return the logical ids that were supplied or revised."""
+        mind, records = self.mind, turn_evidence(evidence)
+        touched = {record.id for record in records}
+        for index, entry in enumerate(revisions):
+            given = checks.fields(
+                entry, f"revisions[{index}]", ("evidence_id", "text"), ["source_id"]
+            )
+            touched.add(checks.identifier(given["evidence_id"], f"revisions[{index}].evidence_id"))
+        keep = touched | {checks.identifier(name, "remove_evidence") for name in removals}
+        needed = sum(record.id not in mind.ledger.records for record in records) + len(revisions)
+        self.dropped += mind.make_room(mind.ledger, keep, needed)
+        mind.ingest(records)
+        for entry in revisions:
+            mind.revise_evidence(**entry)
+        for name in removals:
+            mind.remove_evidence(name)
+        return touched
+
+    def _recent_dialogue(self) -> list[Json]:
+        """The latest whole exchanges that fit the limit on conversation context."""
+        tool, limit = (
+            self.bot.investigator,
+            self.bot.config["cognition"]["conversation_context_tokens"],
+        )
+        count = 0
+        while count < len(self.history):
+            block = [self.bot.prompts.dialogue(self.history[-count - 2 :])]
+            tokenizers = (self.bot.tokenizer, tool.generator.tokenizer)
+            longest = max(each.encode(block, MAX_TOKENS)[0].full_length for each in tokenizers)
+            if longest > limit or tool.tokenize(block)[0].cut:
+                break
+            count += 2
+        return self.history[len(self.history) - count :]
+
+    def _with_dialogue(self, attempt: Callable[[list[Json]], Result]) -> Result:
+        """Old exchanges give way to the question and its evidence."""
+        while self.dialogue:
+            with suppress(DialogueError):
+                return attempt(self.dialogue)
+            self.dialogue = self.dialogue[2:]
+        return attempt([])
+
+    def _inquire(self, dialogue: list[Json]) -> Inquiry:
+        inquiry = self.mind.inquiry({"question": self.question, "conversation_context": dialogue})
+        inquiry.case.candidates = []  # not the labels that the ranker may have been trained on
+        if dialogue:
+            self.bot.investigator.proposal_prompt(inquiry.case)
+        return inquiry
+
+    def answer_prompt(self, found: Json) -> str:
+        self.cognition, ledger = self.mind.conclusion(self.inquiry, found)
+        self.dropped += self.mind.make_room(ledger, self.touched)
+        chosen = self.cognition["selected_id"]
+        selected = next((c for c in self.cognition["candidates"] if c["id"] == chosen), None)
+        self.answer = Answer(self.bot, self.question, self.inquiry.records, selected)
+        return self._with_dialogue(self.answer.prompt_with)
+
+    def receipt(self, draft: str) -> Json:
+        self.answer.screen(draft, self.mind.policy)
+        settings = self.bot.config["cognition"]
+        abstention = settings.get("abstention_text") or self.bot.prompts.render("abstention")
+        return {
+            "text": draft if self.answer.accepted else abstention,
+            "cognition": self.cognition,
+            "conversation_context": checks.plain(self.dialogue),
+            "conversation_context_truncated": len(self.dialogue) < len(self.history),
+            **self.answer.receipt(),
+            "verification_scope": self.cognition["verification_scope"],
+            "retained_evidence_ids": self._retain(),
+            "dropped_evidence_ids": self.dropped,
+            "retention_policy": "With memory, a turn that succeeds stores the evidence it brought.",
+            "capabilities": self.bot.capabilities,
+        }
+
+    def _retain(self) -> list[str]:
+        mind, memory = self.mind, self.mind.memory
+        if memory is None:
+            return []
+        active = map(mind.ledger.current, sorted(self.touched.intersection(mind.ledger.active)))
+        new = [record for record in active if record.id not in memory.entries]
+        if new:
+            mind.store([RetrievalHit(r, UNSCORED, mind.episode_id, self.question) for r in new])
+        return [record.id for record in new]
+
+
+def finish_turns(bot: "Chatbot", turns: Sequence[Turn]) -> list[Json]:
+    """The receipt of each turn. Every model takes all the turns as one batch."""
+    count = bot.config["cognition"].get("proposal_count", DEFAULT_COUNT)
+    found = bot.investigator.investigations([turn.inquiry.case for turn in turns], count)
+    prompts = [turn.answer_prompt(own) for turn, own in zip(turns, found, strict=True)]
+    drafts = bot.generate_batch(prompts) if prompts else []
+    return [turn.receipt(draft) for turn, draft in zip(turns, drafts, strict=True)]
+
+
+def turn_evidence(entries: object) -> list[Evidence]:
+    records = []
+    for index, entry in enumerate(checks.items(entries, "evidence", 0, MAX_SOURCES)):
+        given = vars(entry) if isinstance(entry, Evidence) else entry
+        given = checks.fields(given, f"evidence[{index}]", ("source_id", "text"), ["id"])
+        with blaming(f"evidence[{index}]"):
+            records.append(Evidence(**{"id": given["source_id"]} | given))
+    return records

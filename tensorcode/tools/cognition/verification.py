@@ -1,0 +1,141 @@
+"""Checking claims against evidence: each source whole, or with screening, its relevant pieces."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain, groupby
+from typing import TYPE_CHECKING, NamedTuple
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.text.sentences import LONGEST, Span
+from tensorcode.text.tokenizer import Tokens
+from tensorcode.tools.cognition.embedding import Embedder
+from tensorcode.tools.cognition.policy import Screening
+from tensorcode.tools.cognition.relevance import Sentences, rated_sentences
+from tensorcode.tools.part_config import owned
+from tensorcode.tools.verifier import JOINT_SEPARATOR, Pair, Verifier
+
+if TYPE_CHECKING:
+    from tensorcode.tools.investigator import Investigator
+
+_PIECES_PER_SOURCE = 3
+_SHORT = 250  # characters; such a source is one piece
+# Of the source's best relevance. A sentence below it is about something else.
+_NEARLY_AS_RELEVANT = 0.6
+# NLI models take the neighbours of a supporting sentence for contradictions of it, so a source
+# that supports a claim vetoes it only with a sentence this relevant.
+_SELF_CONTRADICTION = 0.65
+
+
+class Piece(NamedTuple):
+    """A sentence with what comes before it, and the relevance of that sentence."""
+
+    span: Span
+    text: str
+    relevance: float
+
+
+class Claim(NamedTuple):
+    text: str
+    evidence: Sequence[Json]
+
+
+def relevant_pieces(tool: "Investigator", claim: Claim) -> list[list[Piece]]:
+    """For each source, the pieces to check, most relevant first. There is always one."""
+    if not claim.evidence:
+        return []
+    verifier = owned(tool.verifier, "verifier")
+    texts, settings = [source["text"] for source in claim.evidence], tool.screening or Screening()
+    half = verifier.tokenizer.pair_room(verifier.token_limit) // 2
+    longest = [
+        max(min(LONGEST, half * len(text) // max(len(ids), 1)), 1)
+        for text, ids in zip(texts, verifier.tokenizer.bare(texts), strict=True)
+    ]
+    rated = rated_sentences(Embedder(tool), texts, [claim.text], longest)
+    return [_pieces(*own, settings) for own in zip(texts, rated, longest, strict=True)]
+
+
+def _pieces(text: str, rated: Sentences, longest: int, settings: Screening) -> list[Piece]:
+    relevance, order = rated.relevance[:, 0].sort(descending=True, stable=True)
+    best = float(relevance[0])
+    floor = min(max(settings.min_relevance, _NEARLY_AS_RELEVANT * best), best)
+    pieces: dict[Span, Piece] = {}
+    for value, index in zip(relevance[:_PIECES_PER_SOURCE].tolist(), order.tolist(), strict=False):
+        span = rated.spans[index]
+        with_previous = Span(rated.spans[max(index - 1, 0)].start, span.end)
+        if len(text) <= min(longest, _SHORT):
+            span = Span(0, len(text))
+        elif with_previous.end - with_previous.start <= longest:
+            span = with_previous
+        if value >= floor:
+            pieces.setdefault(span, Piece(span, span.of(text), value))
+    return list(pieces.values())
+
+
+def verify_claims(tool: "Investigator", claims: Sequence[Claim]) -> list[Json]:
+    """The `verifications` of each claim, and in joint scope its `joint_verification`."""
+    verifier, settings = owned(tool.verifier, "verifier"), tool.screening
+    joint = tool.config["verification_scope"] == "joint"
+    if settings is None:
+        return [
+            result
+            for evidence, alike in groupby(claims, key=lambda claim: claim.evidence)
+            for result in verifier.verify([claim.text for claim in alike], evidence, joint)
+        ]
+    plans = [relevant_pieces(tool, claim) for claim in claims]
+    pairs = {
+        (piece.text, claim.text): None
+        for claim, plan in zip(claims, plans, strict=True)
+        for piece in chain(*plan)
+    }
+    found = dict(zip(pairs, verifier.checks_of(verifier.tokenize(list(pairs))), strict=True))
+    results = []
+    for claim, plan in zip(claims, plans, strict=True):
+        each = [
+            {"source_id": source["source_id"], **_source_check(pieces, claim, found, settings)}
+            for source, pieces in zip(claim.evidence, plan, strict=True)
+        ]
+        result: Json = {"verifications": each}
+        if joint:
+            result["joint_verification"] = _joint_check(verifier, claim, plan)
+        results.append(result)
+    return results
+
+
+def _joint_check(verifier: Verifier, claim: Claim, plan: list[list[Piece]]) -> Json | None:
+    """Against the best piece of as many sources as fit in one premise, most relevant first."""
+    if not plan:
+        return None
+
+    def tokens(places: list[int]) -> Tokens:
+        premise = JOINT_SEPARATOR.join(plan[place][0].text for place in sorted(places))
+        return verifier.tokenize([(premise, claim.text)])[0]
+
+    first, *others = sorted(range(len(plan)), key=lambda place: -plan[place][0].relevance)
+    chosen = [first]
+    for place in others:
+        if not tokens([*chosen, place]).cut:
+            chosen.append(place)
+    joined, ids = tokens(chosen), [claim.evidence[place]["source_id"] for place in sorted(chosen)]
+    return verifier.as_joint(verifier.checks_of([joined])[0], joined, ids)
+
+
+def _source_check(
+    pieces: list[Piece], claim: Claim, found: Mapping[Pair, Json], settings: Screening
+) -> Json:
+    """The check of the most supporting piece, with the strongest objection that is relevant."""
+    own = [found[piece.text, claim.text] for piece in pieces]
+    best = max(own, key=lambda check: check["distribution"]["support"])
+    supports = best["distribution"]["support"] > 0.5
+    floor = max(settings.veto_relevance, _SELF_CONTRADICTION if supports else -1)
+    rows = [
+        {**piece.span._asdict(), "relevance": piece.relevance, **check["distribution"]}
+        for piece, check in zip(pieces, own, strict=True)
+    ]
+    objections = [row["contradiction"] for row in rows if row["relevance"] >= floor]
+    return {
+        **checks.plain(best),
+        "input_truncated": any(check["input_truncated"] for check in own),
+        "relevance": pieces[0].relevance,
+        "counted_contradiction": max(objections, default=0.0),
+        "pieces": rows,
+    }

@@ -1,0 +1,116 @@
+"""The records of running a plan: its steps, what each was seen to do, and the saved result."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.files import PathLike, blaming, read_json, write_json
+from tensorcode.record_files import as_json, field_names, records_from
+
+_VERSION = 1
+STOP_REASONS = ("completed", "abstained", "policy_error", "budget_exhausted")
+
+
+def strict_json(value: Any, name: str) -> Any:
+    """A copy of data that a file would give back unchanged."""
+    copy = checks.plain(value, name)
+    if not _same_types(value, copy):
+        raise checks.refusal(name, "JSON data, with lists and not tuples or arrays", value)
+    return copy
+
+
+def _same_types(value: Any, copy: Any) -> bool:
+    if not isinstance(value, type(copy)):
+        return False
+    if isinstance(copy, dict):
+        return all(map(_same_types, value.values(), copy.values()))
+    return not isinstance(copy, list) or all(map(_same_types, value, copy))
+
+
+@dataclass(frozen=True)
+class PlanStep:
+    action: str
+    arguments: Json = field(default_factory=dict)
+    expected_observation: Any = None
+
+
+@dataclass(frozen=True)
+class ExecutablePlan:
+    candidate_id: str
+    steps: Sequence[PlanStep]
+
+
+@dataclass(frozen=True)
+class OutcomeExperience:
+    candidate_id: str
+    action: str
+    source_id: str
+    observation: Any
+    status: str
+    arguments: Json = field(default_factory=dict)
+    expected_observation: Any = None
+
+    def __post_init__(self) -> None:
+        for name in ("candidate_id", "action", "source_id"):
+            checks.identifier(getattr(self, name), name)
+        checks.choice(self.status, "status", ("observed", "error"))
+        checks.fields(self.arguments, "arguments")
+        for name in ("observation", "arguments", "expected_observation"):
+            object.__setattr__(self, name, strict_json(getattr(self, name), name))
+
+    def to_target(self, outcome: float) -> Json:
+        """Feedback for `Planner.loss`. How good the observation was is the caller's to say."""
+        return {"candidate_id": self.candidate_id, "outcome": checks.number(outcome, "outcome")}
+
+    def as_evidence(self) -> Json:
+        seen = {"action": self.action, "observation": self.observation, "status": self.status}
+        return {"source_id": self.source_id, "text": json.dumps(seen, sort_keys=True)}
+
+
+@dataclass(frozen=True)
+class ReplanRequest:
+    state: Any
+    previous_plan: ExecutablePlan
+    experiences: tuple[OutcomeExperience, ...]
+    step: int
+
+    @property
+    def evidence(self) -> list[Json]:
+        return [experience.as_evidence() for experience in self.experiences]
+
+
+@dataclass(frozen=True)
+class PlanExecutionResult:
+    state: Any
+    experiences: tuple[OutcomeExperience, ...]
+    stop_reason: str
+    policy_errors: tuple[str, ...] = ()
+
+    def save(self, path: PathLike) -> None:
+        strict_json(self.state, "state")
+        stored = {"version": _VERSION} | as_json(self)
+        self.restored(stored)
+        write_json(path, stored)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        stored = read_json(path)
+        with blaming(path):
+            return cls.restored(stored)
+
+    @classmethod
+    def restored(cls, value: object) -> Self:
+        stored = checks.fields(value, "the result", ["version", *field_names(cls)], optional=())
+        checks.choice(stored["version"], "version", [_VERSION])
+        reason = checks.choice(stored["stop_reason"], "stop_reason", STOP_REASONS)
+        errors = checks.texts(stored["policy_errors"], "policy_errors", minimum=0)
+        if bool(errors) != (reason == "policy_error"):
+            raise InputError("policy_errors go with the stop_reason 'policy_error', and no other")
+        experiences = records_from(OutcomeExperience, stored["experiences"], "experiences")
+        if len({experience.source_id for experience in experiences}) < len(experiences):
+            raise InputError("experiences repeat a source_id")
+        return cls(stored["state"], experiences, reason, tuple(errors))
