@@ -13,7 +13,7 @@ model:
   dropout: 0.3
 optimizer:
   lr: 0.003
-  weight_decay: 0.5
+  weight_decay: 1.0
 early_stopping:
   patience: null
 trainer:

@@ -12,3 +12,5 @@ data:
   train: ${data.folder}/train.jsonl
   val: ${data.folder}/val.jsonl
   test: ${data.folder}/test.jsonl
+trainer:
+  max_epochs: 3

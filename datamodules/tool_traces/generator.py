@@ -46,7 +46,7 @@ def _exchange(split: str, chance: Random) -> list[Json]:
         wording = _garbled(wording, chance)
     request = chance.choice(_OPENINGS) + wording.format(**arguments) + chance.choice(_CLOSINGS)
     call = {"type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
-    result = tool(**arguments)  # type: ignore[operator]
+    result = tool(**arguments)
     return [
         {"role": "user", "content": request},
         {"role": "assistant", "tool_calls": [call]},

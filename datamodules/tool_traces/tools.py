@@ -1,5 +1,6 @@
 """Toy tools. Their results are made up, but follow from the arguments and cannot be guessed."""
 
+from collections.abc import Callable
 from random import Random
 
 from tensorcode.checks import Json
@@ -37,7 +38,14 @@ def share_price(symbol: str) -> str:
     return f"${Random(symbol).uniform(1, 900):.2f}"
 
 
-TOOLS = (weather, local_time, distance, add, order_status, share_price)
+TOOLS: tuple[Callable[..., str], ...] = (
+    weather,
+    local_time,
+    distance,
+    add,
+    order_status,
+    share_price,
+)
 _ANSWERS = {
     "weather": "{city} has {result}.",
     "local_time": "It is {result} in {city}.",

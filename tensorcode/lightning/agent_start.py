@@ -12,7 +12,7 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.lightning.contract import Start
 
-_GPT = {"d_model": 128, "n_heads": 4, "n_layers": 4, "dropout": 0.0, "positions": "rotary"}
+_GPT: Json = {"d_model": 128, "n_heads": 4, "n_layers": 4, "dropout": 0.0, "positions": "rotary"}
 _TEXT_CONTEXT = 128
 _FOUNDATION_TEXT_CONTEXT = 512
 _LONGEST_CONTEXT = 1024
@@ -62,7 +62,7 @@ def _from_scratch(sizes: Json, data: Any) -> Agent:
     sizes = _GPT | {"max_seq": _TEXT_CONTEXT if data.task == "text" else roomy} | sizes
     sizes.setdefault("d_ff", 4 * checks.integer(sizes["d_model"], "model.d_model"))
     # A small model is lost in a prompt unlike those it was trained on.
-    config = {
+    config: Json = {
         "describe_tools": False,
         "recall": 0,
         "history": survey.most_requests - 1,

@@ -42,8 +42,9 @@ def gpt2(layers: int, heads: int, width: int, device: str) -> Generate:
 
 def main() -> None:
     spec, rates = read_spec(), {}
-    for name, (size, batch) in spec["cases"].items():
-        generate = {"ours": ours, "transformers": gpt2}[spec["side"]](*size, spec["device"])
+    build = ours if spec["side"] == "ours" else gpt2
+    for name, ((layers, heads, width), batch) in spec["cases"].items():
+        generate = build(layers, heads, width, spec["device"])
         rates[name] = median_rate(partial(generate, batch), batch * NEW_TOKENS, seconds=1)
     report(**rates)
 
