@@ -75,4 +75,5 @@ class Judgements:
     def never_negative(self, rows: Array, documents: Array) -> Array:
         """[rows, documents]: true for a known positive and for the query's own text."""
         known: Array = self._gains[self._query[rows]][:, documents].toarray() > 0
-        return known | (self.own_documents[rows, None] == documents)
+        known |= self.own_documents[rows, None] == documents
+        return known

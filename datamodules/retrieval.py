@@ -40,13 +40,14 @@ class RetrievalDataModule(ToolDataModule):
     def __init__(
         self,
         *splits: PathLike | None,
+        batch_size: int = 64,
         corpus: PathLike | None = None,
         negatives: int = 1,
         validation_documents: int = 10_000,
         max_unknown_share: float = 0.25,
         **options: Any,
     ) -> None:
-        super().__init__(*splits, **{"batch_size": 64} | options)
+        super().__init__(*splits, batch_size=batch_size, **options)
         self.extra_corpus = None if corpus is None else Source(corpus)
         self.negatives = checks.integer(negatives, "data.negatives", 0, 1_000)
         self.validation_documents = checks.integer(
@@ -177,7 +178,9 @@ class RetrievalDataModule(ToolDataModule):
         count = len(pieces(own, texts.lengths, most, self._token_budget()))
         packs = [_with_slots(texts, own[piece::count], padding) for piece in range(count)]
         whole = len(packs) == ranks == 1
-        return Step([targets | packs[0]] if whole else [targets, *packs], queries[rank::ranks], len(rows))
+        return Step(
+            [targets | packs[0]] if whole else [targets, *packs], queries[rank::ranks], len(rows)
+        )
 
     def _targets(self, plan: Array, padding: Padding) -> tuple[Array, Batch]:
         judged, queries, named = self.judgements["train"], plan[:, 0], plan[:, 1:]

@@ -43,7 +43,7 @@ class Beir:
         queries = _texts_by_id(self.queries, judged)
         documents = _texts_by_id(self.corpus, {id_ for found in judged.values() for id_ in found})
         for query, found in judged.items():
-            gains = {}
+            gains: dict[str, float] = {}
             for document, (gain, place) in found.items():
                 if query not in queries:
                     raise InputError(f"{place}: query-id {query!r:.60} is not in {self.queries}")

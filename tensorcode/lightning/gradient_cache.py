@@ -57,7 +57,7 @@ class GradientCacheEngine(StepEngine):
             distributed.all_reduce(self.vectors)
         vectors = self.vectors.detach().requires_grad_()
         total, weight = self.loss(vectors, targets)
-        self.vector_gradients.copy_(*torch.autograd.grad(total, vectors))
+        self.vector_gradients.copy_(torch.autograd.grad(total, vectors)[0])
         if self.ranks == 1 or distributed.get_rank() == 0:  # every rank has the whole loss
             self.terms += torch.stack([total.detach(), weight])
 

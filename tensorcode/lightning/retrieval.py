@@ -103,10 +103,10 @@ class RetrievalModule(PartModule):
         rows, found = [], []
         with evaluating(self.tool):
             for step_rows, batch in self._query_batches("train"):
-                _, *scores = self._search(to_device(batch, self.tool.device))
-                found.append(search.hard_negatives(*scores, self.mine, self.mining_margin).cpu())
+                _, right, others = self._search(to_device(batch, self.tool.device))
+                found.append(search.hard_negatives(right, others, self.mine, self.mining_margin))
                 rows.append(step_rows)
-        mined: Array = torch.cat(found).numpy()[np.argsort(np.concatenate(rows))]
+        mined: Array = torch.cat(found).cpu().numpy()[np.argsort(np.concatenate(rows))]
         return mined
 
     def setup(self, stage: str) -> None:
@@ -168,7 +168,9 @@ class RetrievalModule(PartModule):
         return ((step.rows, step.batches[0]) for step in self.data.evaluation_steps(split))
 
     def _corpus_vectors(self, split: str) -> Tensor:
-        corpus, stamp = self.data.judgements[split].corpus, weights_stamp(self.model)
+        corpus = self.data.judgements[split].corpus
+        # Validation between epochs runs in the training precision, and the final one in float32.
+        stamp = weights_stamp(self.model), torch.is_autocast_enabled(self.tool.device.type)
         if stamp != self._stamp:
             self._stamp, self._vectors = stamp, {}
         if corpus not in self._vectors:
@@ -177,9 +179,8 @@ class RetrievalModule(PartModule):
 
     def _search(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The queries' vectors, and the scores of their right and their other documents."""
-        with torch.autocast(self.tool.device.type, enabled=False):
-            queries = contrastive.unit_vectors(self.encoder.encode.module, batch)
-            scores = queries @ self._corpus_vectors(batch["split"]).T
+        queries = contrastive.unit_vectors(self.encoder.encode.module, batch)
+        scores = contrastive.similarities(queries, self._corpus_vectors(batch["split"]))
         return queries, *search.split_scores(scores, batch["relevant"], batch["own"])
 
     def score_batch(self, batch: Batch, ablation: str | None) -> dict[str, Tensor]:
@@ -195,7 +196,7 @@ class RetrievalModule(PartModule):
         return metrics | ({"loss": within(mean(rows["loss"][once]))} if "loss" in rows else {})
 
     def row_scores(self, rows: Rows, split: str) -> Array:
-        return rows[self.monitor].take(self.data.judgements[split].distinct_rows)
+        return np.asarray(rows[self.monitor][self.data.judgements[split].distinct_rows])
 
     def baselines(self, split: str, rows: Rows) -> dict[str, Metrics]:
         corpus, parts = self.data.judgements[split].corpus, []

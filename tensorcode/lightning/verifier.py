@@ -69,7 +69,10 @@ class VerifierModule(PartModule):
     @classmethod
     def add_part(cls, tool: Investigator, foundation: str, start: Start) -> None:
         settings = {f"verifier_{name}": value for name, value in start.model.items()}
+        screening = tool.extras.get("screening")
         tool.add_verifier(foundation, revision=start.revision, allow_new_head=True, **settings)
+        # The run measures and calibrates checks of whole premises, so the export makes those.
+        tool.set_screening(screening)
 
     def default_optimization(self) -> Optimization:
         return Optimization(lr=4e-5)
@@ -111,7 +114,7 @@ class VerifierModule(PartModule):
         return _metrics(rows["log_p"], rows["label"])
 
     def row_scores(self, rows: Rows, split: str) -> Array:
-        return np.equal(rows["log_p"].argmax(1), rows["label"])
+        return np.asarray(rows["log_p"].argmax(1) == rows["label"])
 
     def finish(self) -> None:
         super().finish()

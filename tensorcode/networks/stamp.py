@@ -30,7 +30,9 @@ def weights_digest(module: nn.Module) -> str:
     if known is None or known[0] != stamp:
         digest = xxhash.xxh3_128()
         for tensor in chain(module.parameters(), module.buffers()):
-            digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+            digest.update(
+                tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data
+            )
         known = _digests[module] = (stamp, digest.hexdigest())
     return known[1]
 
