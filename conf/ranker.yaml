@@ -9,6 +9,8 @@ model:
   warm_start: null  # true
 loss:
   token_dropout: null
+optimizer:
+  link_lr: null
 teacher: null  # an artifact to distil from
 distillation:
   share: 0.5  # of the loss that comes from the teacher

@@ -60,6 +60,17 @@ def planner(folder):
 
 
 @job
+def cross_investigator(folder):
+    return [*tuned_investigator(folder), "architecture=cross", "model.max_tokens=32"]
+
+
+@job
+def cross_planner(folder):
+    encoder = tiny.encoder(folder / "encoder")
+    return [*planner(folder), f"foundation={encoder}", "architecture=cross"]
+
+
+@job
 def retrieval(folder):
     rows = [
         {"query": row["text"], "positive": f"{row['label']} {number % 7}"}
@@ -155,3 +166,30 @@ def chatbot(folder):
 @job
 def slots_chatbot_on_bart(folder):
     return [*_chat(folder, tiny.bart), "model.memory_mode=slots"]
+
+
+def _questions(folder):
+    rows = [
+        {"question": "what did fail", "evidence": row["text"], "target": row["text"].split()[0]}
+        for row in tickets(60)
+    ]
+    return [
+        f"data.train={write_jsonl(folder / 'train.jsonl', rows)}",
+        f"foundation={tiny.flan(folder / 'foundation')}",
+        "model.max_new_tokens=4",
+    ]
+
+
+@job
+def generator(folder):
+    return ["tool=generator", *_questions(folder)]
+
+
+@job
+def cognition(folder):
+    return [
+        "tool=cognition",
+        *_questions(folder),
+        f"model.encoder={tiny.encoder(folder / 'encoder')}",
+        f"model.verifier={tiny.deberta_nli(folder / 'classifier')}",
+    ]

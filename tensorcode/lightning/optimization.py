@@ -8,6 +8,7 @@ from torch import nn
 
 from tensorcode import checks
 from tensorcode.errors import InputError
+from tensorcode.networks.links import Links
 from tensorcode.training.schedules import SCHEDULES
 
 
@@ -16,6 +17,7 @@ class Optimization:
     lr: float = 1e-3
     foundation_lr: float | None = None  # for pretrained weights; None means `lr`
     embedding_lr: float | None = None  # for embedding tables trained from scratch; likewise
+    link_lr: float | None = None  # for a cross ranker's links between candidates; likewise
     weight_decay: float = 0.01
     beta1: float = 0.9
     beta2: float = 0.999
@@ -35,7 +37,7 @@ class Optimization:
         given = checks.fields(settings or {}, "optimizer", optional=[f.name for f in fields(self)])
         given = {name: value for name, value in given.items() if value is not None}
         ratio = checks.number(given.get("lr", self.lr), "optimizer.lr", 0) / self.lr
-        rates = {name: getattr(self, name) for name in ("foundation_lr", "embedding_lr")}
+        rates = {name: getattr(self, name) for name in ("foundation_lr", "embedding_lr", "link_lr")}
         scaled = {name: rate * ratio for name, rate in rates.items() if rate is not None}
         return replace(self, **scaled | given)
 
@@ -50,8 +52,8 @@ class Optimization:
         for module in model.modules():
             if hasattr(module, "base_model_prefix"):
                 rate = self.foundation_lr
-            elif multiple := getattr(module, "rate_multiple", None):
-                rate = self.lr * multiple
+            elif isinstance(module, Links):
+                rate = self.link_lr
             elif isinstance(module, nn.Embedding):
                 rate = self.embedding_lr
             else:

@@ -33,7 +33,10 @@ class CrossNetwork(RankerNetwork):
     """The foundation's score, plus what the workspace and the links between candidates add."""
 
     reads_texts_alone = False
+    batch_rows = 1024
     ablations = (*ABLATIONS, "no_links")
+    # The links' few weights have far to go in a short run.
+    link_lr = 3e-2
     notes = (
         "This is a cross ranker (`architecture_version` 2). It loads with tensorcode-lightning; "
         "the `tensorcode` package refuses it.",

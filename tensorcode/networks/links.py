@@ -9,6 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from tensorcode.networks.batches import Batch
+
 LEADERS = 16
 _HIDDEN = 32
 # Matches count within about this many tokens of a text's start: its name, its first sentence, all.
@@ -35,7 +37,8 @@ class _Texts(NamedTuple):
 
 class Matches(NamedTuple):
     own: Tensor  # [B, C, features]: of a candidate with the task and the evidence
-    pairs: Tensor  # [B, K, C, features]: of a leader with a candidate, in both directions
+    towards: Tensor  # [B, K, C, features]: of a candidate's words in a leader
+    back: Tensor  # [B, K, C, features]: of a leader's words in a candidate
 
 
 @torch.no_grad()
@@ -61,7 +64,7 @@ def matches(candidates: Tensor, context: Tensor, task_length: Tensor, leaders: T
     leading = texts.take(leaders)
     towards = _links(in_leaders, texts, leading)
     back = _links(_found(leading.keys, keys), leading, texts).transpose(1, 2)
-    return Matches(_side_by_side(own), _side_by_side([towards, back]))
+    return Matches(*map(_side_by_side, (torch.cat(own, 2), towards, back)))
 
 
 def _keys(ids: Tensor) -> Tensor:
@@ -100,44 +103,41 @@ def _links(found: Tensor, texts: _Texts, holders: _Texts) -> Tensor:
     return torch.cat([_profile(found, rarity), unasked, added.unsqueeze(3).log1p()], 3)
 
 
-def _side_by_side(features: list[Tensor]) -> Tensor:
-    return torch.cat(torch.cat(features, -1).chunk(2), -1)
+def _side_by_side(features: Tensor) -> Tensor:
+    return torch.cat(features.chunk(2), -1)
 
 
 class Links(nn.Module):
     """Adds to a score what the candidate's matches are worth. It starts by adding nothing."""
 
-    #: These few weights have far to go in a short run, beside a foundation that must move little.
-    rate_multiple = 200.0
-
     def __init__(self) -> None:
         super().__init__()
         self.trust = nn.Parameter(torch.ones(()))
         self.own = nn.Linear(_OWN_FEATURES, 1)
-        self.of_pair = nn.Linear(2 * _PAIR_FEATURES, _HIDDEN)
-        self.of_leader = nn.Linear(_OWN_FEATURES, _HIDDEN, bias=False)
-        self.of_candidate = nn.Linear(_OWN_FEATURES, _HIDDEN, bias=False)
+        # Each gives its share of two hidden layers: one for either order of the pair.
+        self.of_link = nn.Linear(_PAIR_FEATURES, 2 * _HIDDEN)
+        self.of_own = nn.Linear(_OWN_FEATURES, 2 * _HIDDEN, bias=False)
         self.worth = nn.Linear(_HIDDEN, 1)
         for parameter in (*self.own.parameters(), *self.worth.parameters()):
             nn.init.zeros_(parameter)
 
-    def forward(self, scores: Tensor, batch: dict[str, Tensor], *, alone: bool = False) -> Tensor:
+    def forward(self, scores: Tensor, batch: Batch, *, alone: bool = False) -> Tensor:
         """Scores [B, C] with their matches; if `alone`, without those between candidates."""
         mask = batch["candidate_mask"]
         order = scores.masked_fill(~mask, -torch.inf).argsort(dim=1, descending=True, stable=True)
         leaders = order[:, :LEADERS]
-        own, pairs = matches(
+        own, towards, back = matches(
             batch["candidate_ids"], batch["context_ids"], batch["task_length"], leaders
         )
         scores = scores + self.own(own).squeeze(2)
         if alone:
             return scores
-        hidden = self.of_pair(pairs) + self.of_candidate(own).unsqueeze(1)
-        hidden = hidden + self.of_leader(_take(own, leaders)).unsqueeze(2)
+        of_own = self.of_own(own)
+        of_candidate = self.of_link(towards) + of_own.unsqueeze(1)
+        of_leader = self.of_link(back) + _take(of_own, leaders).unsqueeze(2)
+        hidden = (of_candidate + of_leader.roll(_HIDDEN, 3)).unflatten(3, (2, _HIDDEN))
         is_other = leaders.unsqueeze(2) != torch.arange(mask.shape[1], device=mask.device)
-        worth = self.worth(nn.functional.gelu(hidden)).squeeze(3) * is_other
+        worth = self.worth(nn.functional.gelu(hidden).sum(3)).squeeze(3) * is_other
         belief = scores.masked_fill(~mask, _UNLIKELY).gather(1, leaders).log_softmax(1)
-        return scores + self.combine(belief.unsqueeze(2), worth)
-
-    def combine(self, belief: Tensor, worth: Tensor) -> Tensor:
-        return (belief + worth).logsumexp(1)
+        # The chance of being right together with some leader: a sum over pairs.
+        return scores + (belief.unsqueeze(2) + worth).logsumexp(1)

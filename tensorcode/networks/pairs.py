@@ -17,8 +17,8 @@ from tensorcode.limits import MAX_CROSS_TOKENS
 from tensorcode.networks.batches import EXACT, Array, Batch, Padding, Ragged, offsets_of, runs
 from tensorcode.networks.packing import pack
 
-# Links between candidates are looked for in this many of their first tokens.
-LINKED_TOKENS = 256
+# Links are looked for in this many first tokens of a candidate, and of all that a case has.
+_LINKED_TOKENS, _LINKED_IN_ALL = 256, 65_536
 
 
 class Span(NamedTuple):
@@ -216,7 +216,8 @@ def _filled(values: Array, size: int, fill: int) -> torch.Tensor:
 
 def _openings(options: Ragged, plan: _Plan, mask: torch.Tensor, padding: Padding) -> torch.Tensor:
     """[B, C, L]: the first ids of each candidate, padded with −1."""
-    ends = offsets_of(np.minimum(plan.candidate.length, LINKED_TOKENS))
+    most = np.minimum(_LINKED_IN_ALL // np.bincount(plan.case_of) + 1, _LINKED_TOKENS)
+    ends = offsets_of(np.minimum(plan.candidate.length, most[plan.case_of]))
     openings = Ragged(options.values[runs(options.offsets[:-1], ends)], ends)
     width = padding.coarse(max(openings.lengths.max(), 32))
     ids = np.full((*mask.shape, width), -1)

@@ -51,7 +51,10 @@ class RankerNetwork(nn.Module):
 
     #: Whether a text's encoding is the same in every case, so that it can be kept and reused.
     reads_texts_alone: ClassVar[bool] = True
+    #: Bounds the padded context rows and candidates of one batch of predictions.
+    batch_rows: ClassVar[int] = 8192
     ablations: ClassVar[tuple[str, ...]] = ABLATIONS
+    link_lr: ClassVar[float | None] = None
     #: For the card's list of limits.
     notes: ClassVar[tuple[str, ...]] = ()
 

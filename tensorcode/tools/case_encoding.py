@@ -11,9 +11,6 @@ from tensorcode.networks.ranker import RankerNetwork, Ranking
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.candidate_cache import CandidateCache
 
-# Bounds the padded context rows and candidates of one batch of predictions.
-_BATCH_ROWS = 8192
-
 
 @dataclass(slots=True)
 class CaseTexts:
@@ -21,12 +18,14 @@ class CaseTexts:
     candidates: list[str]
 
 
-def similar_sizes(cases: Sequence[CaseTexts], size: Callable[[str], int]) -> Iterator[list[int]]:
+def similar_sizes(
+    cases: Sequence[CaseTexts], size: Callable[[str], int], most_rows: int
+) -> Iterator[list[int]]:
     """Indices of cases to batch together, so that one long case does not pad many short ones."""
     rows = [sum(map(size, case.context)) + len(case.candidates) for case in cases]
     group: list[int] = []
     for index in sorted(range(len(cases)), key=rows.__getitem__):
-        if group and rows[index] * (len(group) + 1) > _BATCH_ROWS:
+        if group and rows[index] * (len(group) + 1) > most_rows:
             yield group
             group = []
         group.append(index)

@@ -163,7 +163,7 @@ class Ranker(PretrainedModule):
         cut = {text for text, encoded in tokens.items() if encoded.cut}
         receipts: list[Json] = [{}] * len(cases)
         with evaluating(self.rank), torch.inference_mode():
-            for group in similar_sizes(texts, lambda text: len(tokens[text].ids)):
+            for group in similar_sizes(texts, lambda t: len(tokens[t].ids), self.rank.batch_rows):
                 with among(group):
                     ranking = self._rank([texts[index] for index in group], tokens, ablation)
                 columns = self._columns(ranking, [len(texts[index].candidates) for index in group])

@@ -1,0 +1,32 @@
+"""Ranking ten new paragraphs: with an `artifact` of ours, or else with a CrossEncoder."""
+
+import json
+from itertools import count, cycle, islice
+from pathlib import Path
+from typing import Any
+
+from stopwatch import median_rate, read_spec, report
+
+spec = read_spec()
+records = cycle(map(json.loads, Path(spec["records"]).read_text().splitlines()))
+if "artifact" in spec:
+    from tensorcode.tools import Investigator
+
+    rank: Any = Investigator.from_pretrained(spec["artifact"], device=spec["device"]).predict_batch
+else:
+    from sentence_transformers import CrossEncoder
+
+    model = CrossEncoder(spec["foundation"], device=spec["device"], max_length=spec["max_tokens"])
+
+    def rank(batch: list[Any]) -> Any:
+        pairs = [(one["question"], h["text"]) for one in batch for h in one["hypotheses"]]
+        return model.predict(pairs, batch_size=128 if spec["device"] == "cuda" else 16)
+
+
+# Every contender gets the same records, so that none is timed on shorter ones.
+size = spec["batch"]
+rounds = (list(islice(records, size)) for _ in count())
+report(
+    single=median_rate(lambda: [rank([one]) for one in next(rounds)], size, seconds=0),
+    batch=median_rate(lambda: rank(next(rounds)), size, seconds=0),
+)
