@@ -100,7 +100,8 @@ def _spread(values: list[int]) -> str:
 def _lengths(records: Any) -> Iterator[tuple[str, str]]:
     """Words a text and items a list, in evenly spaced records."""
     rows = range(0, len(records), -(-len(records) // _MEASURED_ROWS))
-    words, items = defaultdict(list), defaultdict(list)
+    words: dict[str, list[int]] = defaultdict(list)
+    items: dict[str, list[int]] = defaultdict(list)
     for record in records.at(rows):
         for field, value in record.inputs.items():
             words[field] += [len(text.split()) for text in _texts(value)]

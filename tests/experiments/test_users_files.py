@@ -87,3 +87,10 @@ def test_a_label_that_only_the_test_file_has_is_named(tmp_path, capsys):
     arguments = (f"data.train={known}", f"data.test={new}", f"output_dir={tmp_path / 'run'}")
     message = failure(capsys, "train", *arguments, *BRIEFLY)
     assert "b.jsonl, line 3" in message and "did you mean 'disk_full'" in message
+
+
+def test_a_second_run_reuses_the_prepared_data(tmp_path, monkeypatch, clean):
+    for step in ("read", "encode"):
+        monkeypatch.setattr(f"tensorcode.datamodules.feedback.FeedbackDataModule.{step}", None)
+    path = clean[0].parent / "clean.csv"
+    assert train(tmp_path, f"data.train={path}", *BRIEFLY)["training"]["steps"] == 12
