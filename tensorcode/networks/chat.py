@@ -65,7 +65,8 @@ def contextualised(
     update = (weights @ projection(slots)).float() * valid
     direction = update / _rms(update, valid).clamp(min=_SMALLEST_RMS)
     size = gate.float().tanh() * _rms(states.float() * valid, valid)
-    return states + (size * direction).to(states.dtype)
+    memory: Tensor = states + (size * direction).to(states.dtype)
+    return memory
 
 
 def _rms(rows: Tensor, valid: Tensor) -> Tensor:

@@ -5,13 +5,19 @@ training step can be captured and a decoding step costs little more than its mat
 """
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
 from tensorcode.networks.dropout import dropout
+
+# In half precision PyTorch prefers cuDNN's attention, which plans anew for every shape.
+_NOT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Seen(NamedTuple):
@@ -128,7 +134,8 @@ def _attend(attention: Any, normed: Tensor, seen: Seen, bias: Tensor) -> Tensor:
         weights = (queries @ seen.keys.transpose(2, 3)).add_(bias).softmax(-1)
         mixed = dropout(weights, rate) @ seen.values
     else:
-        mixed = nn.functional.scaled_dot_product_attention(queries, *seen, bias, rate, scale=1.0)
+        with nullcontext() if queries.dtype == torch.float32 else sdpa_kernel(_NOT_CUDNN):
+            mixed = scaled_dot_product_attention(queries, *seen, bias, rate, scale=1.0)
     result: Tensor = attention.o(mixed.transpose(1, 2).flatten(2))
     return result
 
