@@ -23,8 +23,8 @@ _FREE = {
     "foundation foundation_revision init_from teacher",
     "trainer": "accelerator devices num_nodes strategy log_every_n_steps enable_progress_bar "
     "profiler",
-    "data": "train val test corpus folder cache_dir num_workers micro_batch_size",
-    "module": "cuda_graphs teacher",
+    "data": "train val test corpus teacher folder cache_dir num_workers micro_batch_size",
+    "module": "cuda_graphs",
 }
 _LISTED_DIFFERENCES = 12
 
