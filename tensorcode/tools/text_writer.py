@@ -1,0 +1,230 @@
+"""The stateless half of a Chatbot: from prompts to texts and losses."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tensorcode import checks
+from tensorcode.artifacts.stamps import STAMP
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.limits import MAX_TOKENS
+from tensorcode.networks import seq2seq
+from tensorcode.networks.batches import EXACT, Array, Batch, Padding, Ragged, to_device
+from tensorcode.networks.chat import MEMORY_MODES, ChatNetwork
+from tensorcode.networks.foundation import max_positions
+from tensorcode.networks.layers import evaluating
+from tensorcode.networks.seq2seq import OnIds
+from tensorcode.networks.workspace import checked_ablation
+from tensorcode.text.chat_prompt import ChatPrompt, Messages, fit_prompts
+from tensorcode.text.tokenizer import StoredTokenizer
+from tensorcode.tools.base import PretrainedModule
+from tensorcode.tools.chat_session import OnText
+from tensorcode.tools.ranker_config import fill_defaults
+
+Output = TypeVar("Output")
+
+_LIMITS = {"max_input_tokens": 512, "max_target_tokens": 128, "max_new_tokens": 64, "max_turns": 16}
+_WORKSPACE = {"slots": 8, "steps": 2}
+_DEFAULTS: Json = _LIMITS | {
+    "tokenizer_special_tokens": {},
+    "workspace": _WORKSPACE,
+    "memory_mode": "contextualized_evidence",
+    "memory_update": "relative_rms_bounded",
+}
+_REQUIRED = ("foundation_config", "tokenizer_json")
+CONFIG_FIELDS = (*_REQUIRED, *_DEFAULTS, "generation_config", "untied_lm_head", "foundation")
+# Prompt tokens decoded together: few enough for a CPU's cache, and enough to fill a GPU.
+_CPU_TOKENS, _GPU_TOKENS = 4096, 32_768
+
+
+class TextWriter(PretrainedModule, ChatNetwork):
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        super().__init__(config)
+        config = _filled(self.config)
+        self.tokenizer = StoredTokenizer(
+            config["tokenizer_json"], config["tokenizer_special_tokens"]
+        )
+        self._pad_id = self.tokenizer.pad_id
+        untied = checks.boolean(config.get("untied_lm_head", False), "untied_lm_head")
+        foundation = seq2seq.build(config["foundation_config"], untied_head=untied)
+        self.build_layers(foundation, config["memory_mode"], **_WORKSPACE | config["workspace"])
+        self._adopt_generation_settings()
+
+    def _adopt_generation_settings(self) -> None:
+        given = self.config.get("generation_config")
+        if given is not None:
+            seq2seq.set_generation(self.foundation, given)
+        settings = seq2seq.generation_json(self.foundation)
+        # A stored stamp is part of the fingerprint that saved sessions hold, so it stays.
+        settings[STAMP] = (given or {}).get(STAMP, settings[STAMP])
+        self.config["generation_config"] = settings
+
+    # Between text and tensors
+
+    def limit(self, name: str) -> int:
+        """A configured token limit, lowered to what the foundation has positions for."""
+        return int(min(self.config[name], max_positions(self.foundation) or MAX_TOKENS))
+
+    def chat_prompts(self, conversations: Sequence[Messages]) -> list[ChatPrompt]:
+        """What the model reads to write the next reply of each conversation."""
+        limit = self.limit("max_input_tokens")
+        return fit_prompts(conversations, self.tokenizer, limit, self.config["max_turns"])
+
+    def _ids(self, texts: object, field: str, limit: str = "max_input_tokens") -> Ragged:
+        encoded = self.tokenizer.encode(checks.texts(texts, field), self.limit(limit))
+        return Ragged.of([tokens.ids for tokens in encoded])
+
+    def batch(
+        self, prompts: Ragged, targets: Ragged | None = None, padding: Padding = EXACT
+    ) -> Batch:
+        for rows in (prompts,) if targets is None else (prompts, targets):
+            if not rows.lengths.all():
+                raise InputError("a text holds nothing that the tokenizer keeps")
+            if max(rows.values.max(), self._pad_id) >= self.foundation.config.vocab_size:
+                raise InputError("the tokenizer gives ids beyond the foundation's vocab_size")
+        layout = (self._pad_id, self.tokenizer.pads_left, padding)
+        batch = seq2seq.prompt_batch(prompts, *layout)
+        return batch if targets is None else batch | seq2seq.target_batch(targets, *layout)
+
+    def _checked_read(self, prompts: Ragged, ablation: str | None) -> dict[str, Tensor]:
+        batch = to_device(self.batch(prompts), self.device)
+        read = self.read(self.encode(batch), batch["mask"], checked_ablation(ablation))
+        _require_finite(read["conditioning"])
+        return read
+
+    def texts_given(
+        self, read: dict[str, Tensor], beams: int | None = None, on_ids: OnIds | None = None
+    ) -> list[str]:
+        memory, limit = (read["conditioning"], read["mask"]), self.limit("max_new_tokens")
+        outputs = seq2seq.generate(self.foundation, *memory, limit, beams, on_ids)
+        return [self.tokenizer.decode(ids) for ids in outputs]
+
+    def generate_ids(
+        self,
+        prompts: Ragged,
+        ablation: str | None = None,
+        beams: int | None = None,
+        on_ids: OnIds | None = None,
+    ) -> list[list[str]]:
+        """The texts for each tokenised prompt. Prompts of like length are decoded together."""
+        write = partial(self.texts_given, beams=beams, on_ids=on_ids)
+        return self._decoded(prompts, write, beams or 1, ablation)
+
+    def likely_beams(self, prompts: Ragged, count: int) -> list[list[tuple[str, float]]]:
+        """The same beams, each with the probability of writing just that text."""
+
+        def write(read: dict[str, Tensor]) -> Iterable[tuple[str, float]]:
+            texts = self.texts_given(read, count)
+            ids = self.tokenizer.encode(
+                [t.strip() for t in texts], self.limit("max_new_tokens") + 2
+            )
+            targets = seq2seq.target_batch(Ragged.of([t.ids for t in ids]), self._pad_id, False)
+            each = {key: read[key].repeat_interleave(count, 0) for key in ("conditioning", "mask")}
+            losses = self.losses_given(each, to_device(targets, self.device)).total
+            return zip(texts, (-losses.float()).exp().clamp(max=1).tolist(), strict=True)
+
+        return self._decoded(prompts, write, count, None)
+
+    def _decoded(
+        self,
+        prompts: Ragged,
+        write: Callable[[dict[str, Tensor]], Iterable[Output]],
+        count: int,
+        ablation: str | None,
+    ) -> list[list[Output]]:
+        budget = _CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS
+        outputs: list[list[Output]] = [[] for _ in range(len(prompts))]
+        with evaluating(self), torch.inference_mode():
+            for rows in _similar_lengths(prompts.lengths, budget // count):
+                found = write(self._checked_read(prompts.take(rows), ablation))
+                for row, output in zip(rows.repeat(count), found, strict=True):
+                    outputs[row].append(output)
+        return outputs
+
+    # On text
+
+    def encode_workspace(
+        self, inputs: Sequence[str], *, workspace_ablation: str | None = None
+    ) -> dict[str, Tensor]:
+        read = self._checked_read(self._ids(inputs, "inputs"), workspace_ablation)
+        return read | {"mask": read["mask"].long()}
+
+    def generate_batch(
+        self, inputs: Sequence[str], *, workspace_ablation: str | None = None
+    ) -> list[str]:
+        """One text for each prompt, taken as it is written."""
+        found = self.generate_ids(self._ids(inputs, "inputs"), workspace_ablation)
+        return [text for (text,) in found]
+
+    def generate_beams(self, inputs: Sequence[str], *, count: int) -> list[list[str]]:
+        """The `count` best texts of a beam search for each prompt, best first."""
+        beams = checks.integer(count, "count", maximum=1024)
+        return self.generate_ids(self._ids(inputs, "inputs"), beams=beams)
+
+    def loss_batch(
+        self,
+        inputs: Sequence[str],
+        targets: Sequence[str],
+        *,
+        workspace_ablation: str | None = None,
+    ) -> Tensor:
+        """Teacher-forced cross-entropy, averaged over all target tokens."""
+        prompts = self._ids(inputs, "inputs")
+        wanted = self._ids(targets, "targets", "max_target_tokens")
+        if len(prompts) != len(wanted):
+            raise InputError(f"there are {len(prompts)} inputs but {len(wanted)} targets")
+        batch = to_device(self.batch(prompts, wanted), self.device)
+        totals, counts = self.target_losses(batch, checked_ablation(workspace_ablation))
+        return _require_finite(totals.sum() / counts.sum())
+
+    def objective(self, inputs: Any, targets: Any) -> Tensor:
+        return self.loss_batch(inputs, targets)
+
+    def reply(self, prompt_ids: Sequence[int], on_text: OnText | None = None) -> str:
+        """The text for one tokenised prompt; `on_text` is given it in pieces as it settles."""
+        shown = 0
+
+        def show(text: str) -> None:
+            nonlocal shown
+            if on_text and len(text) > shown:
+                on_text(text[shown:])
+                shown = len(text)
+
+        def show_whole_words(ids: list[int]) -> None:
+            # A later token can still change the last word, as with the bytes of one character.
+            show(self.tokenizer.decode(ids).rpartition(" ")[0])
+
+        on_ids = show_whole_words if on_text else None
+        ((text,),) = self.generate_ids(Ragged.of([prompt_ids]), on_ids=on_ids)
+        show(text)
+        return text
+
+
+def _filled(config: Json) -> Json:
+    checks.fields(config, "Chatbot configuration", _REQUIRED)
+    fill_defaults(config, _DEFAULTS)
+    for name in _LIMITS:
+        checks.integer(config[name], name, maximum=MAX_TOKENS)
+    checks.fields(config["workspace"], "workspace", (), _WORKSPACE)
+    checks.choice(config["memory_mode"], "memory_mode", MEMORY_MODES)
+    checks.choice(config["memory_update"], "memory_update", [_DEFAULTS["memory_update"]])
+    return config
+
+
+def _require_finite(values: Tensor) -> Tensor:
+    if not values.isfinite().all():
+        raise InputError("the Chatbot computed NaN or infinity; its weights are not usable")
+    return values
+
+
+def _similar_lengths(lengths: Array, budget: int) -> Iterator[Array]:
+    """Groups of rows, each within `budget` tokens once padded."""
+    order = np.argsort(-lengths, kind="stable")
+    while len(order):
+        rows, order = np.split(order, [max(budget // max(lengths[order[0]], 16), 1)])
+        yield rows
