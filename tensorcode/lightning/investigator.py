@@ -5,12 +5,11 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-import torch
 
 from tensorcode import checks
-from tensorcode.lightning import metrics
 from tensorcode.lightning.base import Scored
 from tensorcode.lightning.baselines import ranking_baselines, right_candidates
+from tensorcode.lightning.choices import choice_metrics, choice_results, worst_mistakes
 from tensorcode.lightning.contract import Details, Rows, Start
 from tensorcode.lightning.labels import hypotheses_for
 from tensorcode.lightning.metrics import Metrics
@@ -22,7 +21,6 @@ from tensorcode.tools.investigator import Investigator
 from tensorcode.tools.ranker import Ranker
 
 _ROWS_FOR_MAJORITY = 50_000
-_SHOWN_MISTAKES = 25
 
 
 class InvestigatorModule(RankerModule):
@@ -74,38 +72,10 @@ class InvestigatorModule(RankerModule):
         return self.distillation.of_choices(on_labels, scores, batch)
 
     def score_batch(self, batch: Batch, ablation: str | None) -> Scored:
-        mask, indices, shares = (
-            batch["candidate_mask"],
-            batch["target_index"],
-            batch["target_value"],
-        )
-        scores = self.scores(batch, ablation).masked_fill(~mask, -torch.inf)
-        is_right = shares >= shares.amax(1, keepdim=True) - 1e-6
-        order = scores.argsort(dim=1, descending=True, stable=True)
-        places = order.argsort(dim=1).gather(1, indices) + 1
-        first_place, nearest = places.masked_fill(~is_right, scores.shape[1] + 1).min(1)
-        return {
-            "loss": cross_entropy(scores, indices, shares.float(), mask),
-            "choice": order[:, 0],
-            "top_score": scores.amax(1),
-            "confidence": scores.softmax(1).amax(1),
-            "truth": indices.gather(1, nearest.unsqueeze(1)).squeeze(1),
-            "place": first_place,
-            "right_count": is_right.sum(1),
-            "all_on_top": (places * is_right).amax(1) == is_right.sum(1),
-        }
+        return choice_results(self.scores(batch, ablation), batch)
 
     def measure(self, rows: Rows, split: str) -> Metrics:
-        correct = rows["place"] == 1
-        results = {
-            "accuracy": metrics.proportion(correct),
-            "mrr": metrics.within(metrics.mean(1 / rows["place"]), 0, 1),
-            "ece": metrics.calibration_error(rows["confidence"], correct),
-            "loss": metrics.within(metrics.mean(rows["loss"])),
-        }
-        if rows["right_count"].max() > 1:
-            results["all_on_top"] = metrics.proportion(rows["all_on_top"])
-        return results
+        return choice_metrics(rows)
 
     def row_scores(self, rows: Rows, split: str) -> Array:
         return np.equal(rows["place"], 1)
@@ -125,8 +95,7 @@ class InvestigatorModule(RankerModule):
         return counts
 
     def details(self, rows: Rows, split: str) -> Details:
-        wrong = np.flatnonzero(rows["place"] > 1)
-        worst = wrong[np.argsort(-rows["loss"][wrong])[:_SHOWN_MISTAKES]]
+        worst = worst_mistakes(rows)
         mistakes = [
             {
                 "question": case.task,
