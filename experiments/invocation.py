@@ -185,6 +185,8 @@ def _implied(command: str, given: dict[str, str]) -> list[str]:
 
     manifest = Manifest.read(find_artifact(re.sub(r"^(['\"])(.*)\1$", r"\2", given["artifact"])))
     job = manifest.extras.get("job", manifest.tool.rpartition(".")[2].lower())
+    if manifest.config.get("cognition"):  # whatever trained it last, its replies are screened
+        job = "cognition"
     # The name only picks one of the installed files in conf/tool.
     if not isinstance(job, str) or not re.fullmatch(r"\w+", job):
         raise checks.refusal("the artifact's job", "the name of a tool", job)

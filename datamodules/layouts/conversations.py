@@ -62,11 +62,10 @@ def _rows(source: Source, wanted: Columns, labelled: bool) -> Iterator[Row]:
 
 
 def _hotpotqa_row(row: Row) -> Row:
-    """The question with its gold paragraphs, or with all of them in a file that marks none."""
     question = parse_question(row)
-    paragraphs = [question.paragraphs[index] for index in question.gold] or question.paragraphs
+    passages = [paragraph.titled for paragraph in question.supporting]
     fields = {"id": question.id, "input": question.question, "target": question.answer}
-    return row._replace(fields=fields | {"context": "\n".join(p.titled for p in paragraphs)})
+    return row._replace(fields=fields | {"context": "\n".join(passages)})
 
 
 def _record(row: Row, labelled: bool) -> Record:
@@ -83,7 +82,7 @@ def _record(row: Row, labelled: bool) -> Record:
     if messages[-1]["role"] == "assistant":
         answers = [messages[-1]["text"]]
     elif "target" in fields or (labelled and "messages" not in fields):
-        answers = _answers(row.fields.get("target"))
+        answers = accepted_texts(row.fields.get("target"))
         messages.append(_said("assistant", answers[0]))
     if labelled and not any(map(is_supervised, messages[1:])):
         raise InputError("the conversation has no assistant turn to learn from")
@@ -121,7 +120,7 @@ def _history(value: Any) -> Iterator[Json]:
         yield from map(_said, ("user", "assistant"), texts)
 
 
-def _answers(value: Any) -> list[str]:
+def accepted_texts(value: Any) -> list[str]:
     """From a text, a list of accepted texts, or SQuAD's answers in either of their forms."""
     if isinstance(value, Mapping) and "text" in value:
         value = value["text"]

@@ -26,6 +26,11 @@ class Question(NamedTuple):
     paragraphs: tuple[Paragraph, ...]
     gold: tuple[int, ...]  # indices of the supporting paragraphs; none in an unlabelled file
 
+    @property
+    def supporting(self) -> tuple[Paragraph, ...]:
+        """The gold paragraphs, or all of them in a file that marks none."""
+        return tuple(self.paragraphs[index] for index in self.gold) or self.paragraphs
+
 
 def is_hotpotqa(row: Row) -> bool:
     """Whether a row, under its own column names, is a HotpotQA question."""

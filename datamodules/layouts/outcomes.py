@@ -11,6 +11,7 @@ from tensorcode.tools.ranking_inputs import PLANS, checked_case, outcome_target
 from ..reading import Columns, Row, Source, decimal_mark, is_blank, read_number
 from ..record import Record
 from . import ranking
+from .executions import execution_records, is_execution
 from .grouping import grouped
 from .upworthy import is_upworthy, upworthy_records
 
@@ -50,6 +51,9 @@ def outcome_records(
 
 
 def _records(source: Source, columns: Mapping[str, str], labelled: bool) -> Iterator[Record]:
+    if is_execution(source.first(Columns({}, {}))):
+        yield from execution_records(source, columns)
+        return
     wanted = outcome_columns(source, columns)
     first = source.first(wanted)
     if ranking.is_experience(first):

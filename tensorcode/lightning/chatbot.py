@@ -9,6 +9,7 @@ from torch import Tensor
 
 from tensorcode import checks
 from tensorcode.checks import Json
+from tensorcode.errors import InputError
 from tensorcode.lightning.adapters import Lora, checkpoint_gradients
 from tensorcode.lightning.base import Scored, ToolModule
 from tensorcode.lightning.chat_start import starting_bot
@@ -155,6 +156,8 @@ class ChatbotModule(ToolModule[Any]):
 
     @classmethod
     def predict_records(cls, tool: Any, records: Sequence[Example]) -> list[Json]:
+        if tool.investigator:
+            raise InputError("this Chatbot screens its replies by evidence: use tool=cognition")
         prompts = prompt_tokens(tool, records)
         found = tool.generate_ids(Ragged.of([tokens.ids for tokens in prompts]))
         return [

@@ -14,6 +14,7 @@ _ASKING = re.compile(
 )
 _INVERTED = re.compile(rf"(.*?)\b({_AUXILIARY}) (.+)", re.I | re.S)
 _LINKS = {"why": "because", "when": "in", "where": "in", "how": "by"}
+_LINKED = re.compile(r"(?:because|to|for|in|on|at|by|after|before|during|with)\b", re.I)
 _POLARITY = {"yes": "", "no": "It is not true that "}
 
 
@@ -36,13 +37,15 @@ def _repeats_question(question: str, answer: str) -> bool:
 
 
 def _filled(before: str, word: str, after: str, answer: str) -> list[str]:
+    noun, _, others = after.strip().partition(" ")
+    if noun.lower() in answer.lower().split():  # "which service", "the billing service"
+        after = others
     inverted = _INVERTED.match(after)
     if not inverted or len(before.split()) > 1:
         return [before, answer, after]
     noun, verb, rest = inverted.groups()
-    if noun.strip().lower() in answer.lower():
-        noun = ""
-    link = _LINKS.get(word, "")
-    if verb.lower().startswith("d") or link:
-        return [rest, before.lower(), "" if answer.lower().startswith(link) else link, answer, noun]
+    if word in _LINKS:
+        return [rest, before.lower(), "" if _LINKED.match(answer) else _LINKS[word], answer, noun]
+    if verb.lower().startswith("d"):
+        return [rest, before.lower(), answer, noun]
     return [before, answer, noun, verb, rest]

@@ -11,10 +11,7 @@ DEFAULTS = {
     "dialogue": "Earlier in this conversation:\n${dialogue_text}\n",
     "proposal": "${dialogue}Answer from the sources.\n${evidence}Question: ${task}\nAnswer:",
     "source": "${text}\n",
-    "answer": (
-        "${dialogue}Answer from the sources.\n${evidence}"
-        "Question: ${task}\nLikely answer: ${hypothesis}\nAnswer:"
-    ),
+    "answer": "${evidence}Question: ${task}\nOptions:\n- ${hypothesis}\nAnswer:",
     "no_selection": "unknown",
     "retrieval_query": "${dialogue}${task}",
     "abstention": "I cannot tell from the evidence that I have.",

@@ -34,7 +34,7 @@ _UNRELATED = (
 
 
 class Embedder:
-    """The retrieval encoder, or else the ranker's encoder.
+    """The retrieval encoder, or else the ranker's encoder. Make one for each piece of work.
 
     With screening on, the ranker's own layers are left out, as they may be untrained: texts are
     compared by its bare foundation, or by their words if it has none.
@@ -42,6 +42,7 @@ class Embedder:
 
     def __init__(self, tool: "Investigator") -> None:
         self._tool, rank = tool, tool.rank
+        self._known: dict[str, Tensor] = {}
         self._layers: list[nn.Module]
         if tool.episodic_encoder is not None:
             self._layers = [tool.episodic_encoder.encode.module]
@@ -75,10 +76,11 @@ class Embedder:
         return means
 
     def recall(self, texts: Sequence[str]) -> Tensor:
-        """`embed`, for texts that tend to come again. It serves tools with screening."""
-        cache = self._tool.sentence_cache
-        known = cache.known(texts, self._layers[0] if self._layers else self._tool.rank)
-        if missing := list(dict.fromkeys(text for text in texts if text not in known)):
+        """`embed`, for texts that tend to come again."""
+        cache, known = self._tool.sentence_cache, self._known
+        if wanted := [text for text in dict.fromkeys([*texts, *_UNRELATED]) if text not in known]:
+            known |= cache.known(wanted, self._layers[0] if self._layers else self._tool.rank)
+        if missing := [text for text in wanted if text not in known]:
             found = dict(zip(missing, map(torch.clone, self.embed(missing)), strict=True))
             cache.add(found)
             known |= found

@@ -1,6 +1,6 @@
 """Finding the parts of the evidence that bear on a question or a claim."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,25 +11,22 @@ from tensorcode.text.prompts import largest
 from tensorcode.text.sentences import LONGEST, Span, sentences
 from tensorcode.tools.cognition.embedding import Embedder
 
+_WORTH_SHOWING = 0.25  # of the best sentence's relevance
+
 
 class Sentences(NamedTuple):
     """Those of one text."""
 
     spans: list[Span]
-    relevance: Tensor  # [sentences, queries]
+    vectors: Tensor
 
 
-def rated_sentences(
-    embedder: Embedder,
-    texts: Sequence[str],
-    queries: Sequence[str],
-    longest: Sequence[int] | None = None,
+def embedded_sentences(
+    embedder: Embedder, texts: Sequence[str], longest: Mapping[str, int] | None = None
 ) -> list[Sentences]:
-    spans = list(map(sentences, texts, longest or [LONGEST] * len(texts)))
+    spans = [sentences(text, longest[text] if longest else LONGEST) for text in texts]
     parts = [span.of(text) for text, own in zip(texts, spans, strict=True) for span in own]
-    asked, told = embedder.recall([*queries, *parts]).split([len(queries), len(parts)])
-    rated = embedder.relevance(told @ asked.T).split([len(own) for own in spans])
-    return list(map(Sentences, spans, rated))
+    return list(map(Sentences, spans, embedder.recall(parts).split([len(own) for own in spans])))
 
 
 def most_relevant(
@@ -38,7 +35,8 @@ def most_relevant(
     """The places, in order, of the `count` texts closest to any query. The newer wins a tie."""
     if len(texts) <= count:
         return list(range(len(texts)))
-    best = torch.stack([own.relevance.max() for own in rated_sentences(embedder, texts, queries)])
+    asked = embedder.recall(queries).T
+    best = torch.stack([(own.vectors @ asked).max() for own in embedded_sentences(embedder, texts)])
     return sorted(best.argsort(stable=True)[-count:].tolist())
 
 
@@ -48,9 +46,14 @@ def excerpts(
     """The evidence if it fits, or else as many of its most relevant sentences as do, in order."""
     if not evidence or fits(list(evidence)):
         return list(evidence)
-    rated = rated_sentences(embedder, [source["text"] for source in evidence], [query])
-    places = [(index, span) for index, own in enumerate(rated) for span in own.spans]
-    order = torch.cat([own.relevance[:, 0] for own in rated]).argsort(stable=True, descending=True)
+    split = embedded_sentences(embedder, [source["text"] for source in evidence])
+    places = [(index, span) for index, own in enumerate(split) for span in own.spans]
+    relevance = embedder.relevance(
+        torch.cat([own.vectors for own in split]) @ embedder.recall([query])[0]
+    )
+    order = relevance.argsort(stable=True, descending=True)
+    # Filling the room that is left with unrelated sentences would only distract the reader.
+    related = int((relevance >= _WORTH_SHOWING * relevance.max()).sum())
 
     def best(count: int) -> list[Json]:
         kept: dict[int, list[str]] = {}
@@ -58,4 +61,4 @@ def excerpts(
             kept.setdefault(index, []).append(span.of(evidence[index]["text"]))
         return [evidence[index] | {"text": " ".join(parts)} for index, parts in kept.items()]
 
-    return best(max(largest(len(places), lambda count: fits(best(count))), 1))
+    return best(max(largest(related, lambda count: fits(best(count))), 1))

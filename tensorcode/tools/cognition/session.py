@@ -40,6 +40,11 @@ class _Shelf:
     guard: Guard = field(default_factory=Guard)
 
 
+def provenance(tool: "Investigator") -> str:
+    """It changes with anything that could change the tool's conclusions."""
+    return fingerprint([weights_digest(tool), tool.fingerprint, tool.stored_prompts()])
+
+
 class CognitiveSession:
     """Ledger and memory are immutable and swapped in last, so a failed call changes nothing."""
 
@@ -167,7 +172,7 @@ class CognitiveSession:
         with self._shelf.guard:
             inquiry = self.inquiry(inputs, episode_id)
             (found,) = self.tool.investigations([inquiry.case], count)
-            receipt, ledger = self.conclusion(inquiry, found)
+            receipt, ledger = self.conclusion(inquiry, found, provenance(self.tool))
             self._commit(ledger)
         return receipt
 
@@ -180,10 +185,10 @@ class CognitiveSession:
         inquiry.gather(self.active_evidence)
         return inquiry
 
-    def conclusion(self, inquiry: Inquiry, found: Json) -> tuple[Json, Ledger]:
+    def conclusion(self, inquiry: Inquiry, found: Json, model: str) -> tuple[Json, Ledger]:
         """The receipt, and the ledger that records it."""
         receipt = inquiry.receipt(found["candidates"], self.policy)
-        ledger = self.ledger.under(self._provenance()).joined(h.evidence for h in inquiry.hits)
+        ledger = self.ledger.under(model).joined(h.evidence for h in inquiry.hits)
         generated = not inquiry.case.candidates
         ledger = ledger.concluded(receipt["candidates"], generated, receipt["selected_id"])
         facts = {"state_revision": ledger.state.revision, "model_provenance": ledger.provenance}
@@ -234,13 +239,9 @@ class CognitiveSession:
             session.ledger.joined(entry.evidence for entry in memory.entries.values())
         return session
 
-    def _provenance(self) -> str:
-        tool = self.tool
-        return fingerprint([weights_digest(tool), tool.fingerprint, tool.prompts.given])
-
     def _live(self) -> Ledger:
         ledger = self.ledger
-        return ledger if ledger.provenance is None else ledger.under(self._provenance())
+        return ledger if ledger.provenance is None else ledger.under(provenance(self.tool))
 
     def _knowing(self, evidence_id: str) -> Ledger:
         """The live ledger, with this record if so far only memory holds it."""

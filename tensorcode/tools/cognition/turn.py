@@ -13,7 +13,7 @@ from tensorcode.tools.cognition.answering import Answer
 from tensorcode.tools.cognition.inquiry import Inquiry
 from tensorcode.tools.cognition.memory import UNSCORED
 from tensorcode.tools.cognition.records import Evidence, RetrievalHit
-from tensorcode.tools.cognition.session import CognitiveSession
+from tensorcode.tools.cognition.session import CognitiveSession, provenance
 from tensorcode.tools.proposer import DEFAULT_COUNT
 
 if TYPE_CHECKING:
@@ -87,8 +87,8 @@ class Turn:
             self.bot.investigator.proposal_prompt(inquiry.case)
         return inquiry
 
-    def answer_prompt(self, found: Json) -> str:
-        self.cognition, ledger = self.mind.conclusion(self.inquiry, found)
+    def answer_prompt(self, found: Json, model: str) -> str:
+        self.cognition, ledger = self.mind.conclusion(self.inquiry, found, model)
         self.dropped += self.mind.make_room(ledger, self.touched)
         chosen = self.cognition["selected_id"]
         selected = next((c for c in self.cognition["candidates"] if c["id"] == chosen), None)
@@ -127,7 +127,8 @@ def finish_turns(bot: "Chatbot", turns: Sequence[Turn]) -> list[Json]:
     """The receipt of each turn. Every model takes all the turns as one batch."""
     count = bot.config["cognition"].get("proposal_count", DEFAULT_COUNT)
     found = bot.investigator.investigations([turn.inquiry.case for turn in turns], count)
-    prompts = [turn.answer_prompt(own) for turn, own in zip(turns, found, strict=True)]
+    model = provenance(bot.investigator)
+    prompts = [turn.answer_prompt(own, model) for turn, own in zip(turns, found, strict=True)]
     drafts = bot.generate_batch(prompts) if prompts else []
     return [turn.receipt(draft) for turn, draft in zip(turns, drafts, strict=True)]
 

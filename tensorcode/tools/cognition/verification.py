@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, groupby
 from typing import TYPE_CHECKING, NamedTuple
 
+from torch import Tensor
+
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.text.sentences import LONGEST, Span
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.cognition.embedding import Embedder
 from tensorcode.tools.cognition.policy import Screening
-from tensorcode.tools.cognition.relevance import Sentences, rated_sentences
+from tensorcode.tools.cognition.relevance import embedded_sentences
 from tensorcode.tools.part_config import owned
 from tensorcode.tools.verifier import JOINT_SEPARATOR, Pair, Verifier
 
@@ -39,29 +41,42 @@ class Claim(NamedTuple):
     evidence: Sequence[Json]
 
 
-def relevant_pieces(tool: "Investigator", claim: Claim) -> list[list[Piece]]:
-    """For each source, the pieces to check, most relevant first. There is always one."""
-    if not claim.evidence:
-        return []
-    verifier = owned(tool.verifier, "verifier")
-    texts, settings = [source["text"] for source in claim.evidence], tool.screening or Screening()
+Plan = list[list[Piece]]  # for each source, at least one piece, most relevant first
+
+
+def relevant_pieces(tool: "Investigator", claims: Sequence[Claim]) -> list[Plan]:
+    """What to check each claim against."""
+    verifier, settings = owned(tool.verifier, "verifier"), tool.screening or Screening()
+    texts = list({source["text"]: None for claim in claims for source in claim.evidence})
+    if not texts:
+        return [[] for _ in claims]
     half = verifier.tokenizer.pair_room(verifier.token_limit) // 2
-    longest = [
-        max(min(LONGEST, half * len(text) // max(len(ids), 1)), 1)
+    longest = {
+        text: max(min(LONGEST, half * len(text) // max(len(ids), 1)), 1)
         for text, ids in zip(texts, verifier.tokenizer.bare(texts), strict=True)
-    ]
-    rated = rated_sentences(Embedder(tool), texts, [claim.text], longest)
-    return [_pieces(*own, settings) for own in zip(texts, rated, longest, strict=True)]
+    }
+    embedder = Embedder(tool)
+    split = dict(zip(texts, embedded_sentences(embedder, texts, longest), strict=True))
+    plans = []
+    for claim, vector in zip(claims, embedder.recall([c.text for c in claims]), strict=True):
+        own = [source["text"] for source in claim.evidence]
+        rated = [(split[t].spans, embedder.relevance(split[t].vectors @ vector)) for t in own]
+        plans.append(
+            [_pieces(t, *r, longest[t], settings) for t, r in zip(own, rated, strict=True)]
+        )
+    return plans
 
 
-def _pieces(text: str, rated: Sentences, longest: int, settings: Screening) -> list[Piece]:
-    relevance, order = rated.relevance[:, 0].sort(descending=True, stable=True)
+def _pieces(
+    text: str, spans: list[Span], rated: Tensor, longest: int, settings: Screening
+) -> list[Piece]:
+    relevance, order = rated.sort(descending=True, stable=True)
     best = float(relevance[0])
     floor = min(max(settings.min_relevance, _NEARLY_AS_RELEVANT * best), best)
     pieces: dict[Span, Piece] = {}
     for value, index in zip(relevance[:_PIECES_PER_SOURCE].tolist(), order.tolist(), strict=False):
-        span = rated.spans[index]
-        with_previous = Span(rated.spans[max(index - 1, 0)].start, span.end)
+        span = spans[index]
+        with_previous = Span(spans[max(index - 1, 0)].start, span.end)
         if len(text) <= min(longest, _SHORT):
             span = Span(0, len(text))
         elif with_previous.end - with_previous.start <= longest:
@@ -81,28 +96,32 @@ def verify_claims(tool: "Investigator", claims: Sequence[Claim]) -> list[Json]:
             for evidence, alike in groupby(claims, key=lambda claim: claim.evidence)
             for result in verifier.verify([claim.text for claim in alike], evidence, joint)
         ]
-    plans = [relevant_pieces(tool, claim) for claim in claims]
+    plans = relevant_pieces(tool, claims)
     pairs = {
         (piece.text, claim.text): None
         for claim, plan in zip(claims, plans, strict=True)
         for piece in chain(*plan)
     }
     found = dict(zip(pairs, verifier.checks_of(verifier.tokenize(list(pairs))), strict=True))
-    results = []
-    for claim, plan in zip(claims, plans, strict=True):
-        each = [
-            {"source_id": source["source_id"], **_source_check(pieces, claim, found, settings)}
-            for source, pieces in zip(claim.evidence, plan, strict=True)
-        ]
-        result: Json = {"verifications": each}
-        if joint:
-            result["joint_verification"] = _joint_check(verifier, claim, plan)
-        results.append(result)
+    results: list[Json] = [
+        {
+            "verifications": [
+                {"source_id": source["source_id"], **_source_check(pieces, claim, found, settings)}
+                for source, pieces in zip(claim.evidence, plan, strict=True)
+            ]
+        }
+        for claim, plan in zip(claims, plans, strict=True)
+    ]
+    if joint:
+        joined = [_joined(verifier, *own) for own in zip(claims, plans, strict=True)]
+        together = iter(verifier.checks_of([own[0] for own in joined if own]))
+        for result, own in zip(results, joined, strict=True):
+            result["joint_verification"] = own and verifier.as_joint(next(together), *own)
     return results
 
 
-def _joint_check(verifier: Verifier, claim: Claim, plan: list[list[Piece]]) -> Json | None:
-    """Against the best piece of as many sources as fit in one premise, most relevant first."""
+def _joined(verifier: Verifier, claim: Claim, plan: Plan) -> tuple[Tokens, list[str]] | None:
+    """One pair with the best piece of as many sources as fit, and the ids of those sources."""
     if not plan:
         return None
 
@@ -115,8 +134,7 @@ def _joint_check(verifier: Verifier, claim: Claim, plan: list[list[Piece]]) -> J
     for place in others:
         if not tokens([*chosen, place]).cut:
             chosen.append(place)
-    joined, ids = tokens(chosen), [claim.evidence[place]["source_id"] for place in sorted(chosen)]
-    return verifier.as_joint(verifier.checks_of([joined])[0], joined, ids)
+    return tokens(chosen), [claim.evidence[place]["source_id"] for place in sorted(chosen)]
 
 
 def _source_check(

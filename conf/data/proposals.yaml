@@ -1,0 +1,4 @@
+defaults:
+  - chat
+
+_target_: tensorcode.datamodules.proposals.ProposalDataModule

@@ -1,0 +1,4 @@
+defaults:
+  - files
+
+_target_: tensorcode.datamodules.questions.QuestionDataModule

@@ -1,0 +1,11 @@
+# @package _global_
+# Answering from the two supporting paragraphs, or abstaining (Yang et al. 2018).
+defaults:
+  - override /tool: cognition
+
+output_dir: runs/hotpotqa_cognition
+model:
+  max_new_tokens: 32
+data:
+  train: hotpotqa/hotpot_qa/distractor:train
+  test: hotpotqa/hotpot_qa/distractor:validation

@@ -1,0 +1,143 @@
+"""Questions with evidence and answers, for every trained part of a cognitive Chatbot."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.lightning.generator import case_of
+from tensorcode.networks.batches import Array, Batch, Padding, Ragged
+from tensorcode.networks.packing import pack
+from tensorcode.networks.stamp import weights_digest
+from tensorcode.text.claims import statement
+from tensorcode.text.tokenizer import Tokens
+from tensorcode.tools.chatbot import Chatbot
+from tensorcode.tools.cognition.answering import Answer
+from tensorcode.tools.cognition.records import Evidence
+
+from .base import ToolDataModule
+from .layouts.answers import answer_records
+from .reading import Source
+from .record import Record
+from .record_store import chunks
+from .tables import TableWriter
+from .verifier_lessons import Lesson, verifier_lessons
+
+_GUESSES = 3
+_DISTANCES = np.linspace(0.5, 1.5, 64)
+
+
+class QuestionDataModule(ToolDataModule):
+    """A batch holds `proposal.*` and `answer.*` for the two writers, and `pair.*` to verify."""
+
+    evaluation_rows = 128
+    max_cost = 24_576
+
+    def read(self, source: Source, *, labelled: bool = True) -> Iterator[Record]:
+        for record in answer_records(source, self.columns, labelled=labelled):
+            if record.inputs.pop("conversation_context", None):
+                raise InputError(f"{record.place}: this job takes no conversation_context")
+            yield record
+
+    def encoding_key(self) -> Any:
+        return [*super().encoding_key(), weights_digest(self.tool.investigator)]
+
+    def encode(self, split: str, folder: Path) -> Json:
+        pairs = cut = 0
+        with TableWriter(folder / "rows.arrow") as rows, TableWriter(folder / "pairs.arrow") as nli:
+            for chunk in chunks(self.record_sets[split]):
+                texts = self._writers_tokens(chunk)
+                ids = {name: _ragged(tokens) for name, tokens in texts.items()}
+                lessons = self._lessons(chunk, split)
+                verifier, flat = self.tool.investigator.verifier, list(chain(*lessons))
+                labels = np.array([verifier.labels[label] for _, label in flat], np.int64)
+                nli.append(ids=_ragged(verifier.tokenize([pair for pair, _ in flat])), label=labels)
+                ends = pairs + np.cumsum([len(own) for own in lessons])
+                rows.append(
+                    **ids,
+                    pairs=Ragged(np.arange(pairs, ends[-1]), np.append(pairs, ends) - pairs),
+                    cost=ids["proposal"].lengths + ids["answer"].lengths,
+                    weight=np.array([record.weight for record in chunk], np.float32),
+                )
+                pairs, cut = int(ends[-1]), cut + sum(t.cut for t in texts["proposal_target"])
+        if not pairs:
+            raise InputError(f"no record of {self.record_sets[split].label} has any evidence")
+        return {"synthetic_verifier_pairs": pairs, "truncated_answers": cut}
+
+    def _writers_tokens(self, records: Sequence[Record]) -> dict[str, list[Tokens]]:
+        bot, tool = self.tool, self.tool.investigator
+        answers = [record.target[0] for record in records]
+        prompts = [_answer_prompt(bot, record) for record in records]
+        return {
+            "proposal": [tool.proposal_prompt(case_of(tool, r)).tokens for r in records],
+            "proposal_target": _tokens(tool.generator, answers, "max_target_tokens"),
+            "answer": _tokens(bot, prompts, "max_input_tokens"),
+            "answer_target": _tokens(bot, answers, "max_target_tokens"),
+        }
+
+    def _lessons(self, records: Sequence[Record], split: str) -> list[list[Lesson]]:
+        """In training, the generator's own mistakes are the wrong answers to learn from."""
+        tool = self.tool.investigator
+        guesses: list[list[str]] = [[] for _ in records]
+        if split == "train":
+            count = min(_GUESSES, tool.config["max_proposals"])
+            found = tool.proposals([case_of(tool, record) for record in records], count)
+            guesses = [[proposal["text"] for proposal in own] for own in found]
+        others = [[*own, records[index - 1].target[0]] for index, own in enumerate(guesses)]
+        return verifier_lessons(tool, records, others)
+
+    def collate(self, split: str, rows: Array, padding: Padding) -> Batch:
+        table, pairs = (self.encoded[split].tables[name] for name in ("rows", "pairs"))
+        batch: Batch = {"split": split, "row": torch.from_numpy(rows.copy())}
+        batch["weight"] = torch.from_numpy(table.array("weight")[rows])
+        writers = {"proposal": self.tool.investigator.generator, "answer": self.tool}
+        parts = {
+            name: bot.batch(*(table.ragged(side).take(rows) for side in (name, f"{name}_target")))
+            for name, bot in writers.items()
+        }
+        if len((own := table.ragged("pairs").take(rows)).values):
+            parts["pair"] = pack(pairs.ragged("ids").take(own.values)) | {
+                "label": torch.from_numpy(pairs.array("label")[own.values]),
+                "row": torch.from_numpy(np.arange(len(rows)).repeat(own.lengths)),
+            }
+        return batch | {f"{name}.{k}": v for name, part in parts.items() for k, v in part.items()}
+
+    def unrelated_evidence(self, split: str, row: int) -> list[Json]:
+        """That of a record half the split away, or of the next that shares no text with its own."""
+        (own,) = self.records(split, [row])
+        texts = {source["text"] for source in own.inputs["evidence"]}
+        for pool, share in product([split, *self.splits], _DISTANCES):
+            total = len(self.record_sets[pool])
+            (other,) = self.records(pool, [(row + int(share * total)) % total])
+            evidence: list[Json] = other.inputs["evidence"]
+            if evidence and texts.isdisjoint(source["text"] for source in evidence):
+                return evidence
+        raise InputError("the records all share one passage, so abstention cannot be measured")
+
+    def notes(self) -> list[str]:
+        return [
+            f"{encoded.facts['truncated_answers']:,} {split} answers were cut at max_target_tokens."
+            for split, encoded in self.encoded.items()
+            if encoded.facts["truncated_answers"]
+        ]
+
+
+def _answer_prompt(bot: Chatbot, record: Record) -> str:
+    """The prompt of a turn whose investigation selected the right answer."""
+    question, answer = record.inputs["question"], record.target[0]
+    sources = [(s["source_id"], s["text"], s["source_id"]) for s in record.inputs["evidence"]]
+    selected = {"text": answer, "claim": statement(question, answer)}
+    return Answer(bot, question, tuple(Evidence(*s) for s in sources), selected).prompt_with([])
+
+
+def _tokens(bot: Chatbot, texts: list[str], limit: str) -> list[Tokens]:
+    return bot.tokenizer.encode(texts, bot.limit(limit))
+
+
+def _ragged(tokens: Sequence[Tokens]) -> Ragged:
+    return Ragged.of([encoded.ids for encoded in tokens], np.int32)

@@ -1,0 +1,84 @@
+"""Choosing when a cognitive Chatbot answers, by replaying validation receipts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorcode import checks
+from tensorcode.checks import Json
+from tensorcode.lightning.metrics import proportion
+from tensorcode.tools.cognition.inquiry import best, is_accepted
+from tensorcode.tools.cognition.policy import Policy, Screening
+
+# The veto by a contradicting source is not tuned: such data holds no case that needs it.
+_SUPPORT = (0.05, 0.2, 0.5, 0.7, 0.9)
+_LIKELIHOOD = tuple(step / 20 for step in range(20))
+
+
+@dataclass(frozen=True)
+class Selection:
+    min_precision: float = 0.85
+    min_abstention: float = 0.95
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            checks.number(value, f"selection.{name}", 0, 1)
+
+
+class Trial(NamedTuple):
+    policy: Policy
+    screening: Screening
+    answered: float
+    precision: float
+    surest_precision: float  # the low end of its interval
+    abstention: float
+
+    def meets(self, wanted: Selection) -> bool:
+        return self.precision >= wanted.min_precision and self.abstention >= wanted.min_abstention
+
+
+def trials(
+    related: Sequence[list[Json]], unrelated: Sequence[list[Json]], policy: Policy, rules: Screening
+) -> list[Trial]:
+    """From each question's candidates, marked `right`, and those it had with unrelated evidence."""
+    results = []
+    for support, likelihood in product(_SUPPORT, _LIKELIHOOD):
+        policy = replace(policy, min_support=support, max_unknown=round(1 - support, 2))
+        rules = replace(rules, min_likelihood=likelihood)
+        right = np.array([c["right"] for c in _selected(related, policy, rules)], bool)
+        precision = proportion(right)[:2] if len(right) else (0.0, 0.0)
+        abstention = 1 - len(_selected(unrelated, policy, rules)) / len(unrelated)
+        results.append(Trial(policy, rules, len(right) / len(related), *precision, abstention))
+    return results
+
+
+def _selected(questions: Sequence[list[Json]], policy: Policy, rules: Screening) -> list[Json]:
+    found = (best([c for c in own if is_accepted(c, policy, rules)], rules) for own in questions)
+    return [candidate for candidate in found if candidate]
+
+
+def chosen(tried: Sequence[Trial], wanted: Selection) -> Trial:
+    """The most right answers within the bounds, or failing that, the surest precision."""
+    if passing := [trial for trial in tried if trial.meets(wanted)]:
+        return max(passing, key=lambda t: (t.answered * t.precision, t.precision, _caution(t)))
+    return max(
+        tried,
+        key=lambda t: (min(t.abstention, wanted.min_abstention), t.surest_precision, _caution(t)),
+    )
+
+
+def _caution(trial: Trial) -> tuple[float, ...]:
+    return trial.abstention, trial.policy.min_support, trial.screening.min_likelihood
+
+
+def frontier(tried: Sequence[Trial], wanted: Selection) -> list[Json]:
+    """What other values of `min_precision` would have given on the validation data."""
+    points: list[Json] = []
+    for trial in sorted(tried, key=lambda t: (t.answered, t.precision), reverse=True):
+        better = trial.precision > (points[-1]["precision"] if points else 0)
+        if better and trial.abstention >= wanted.min_abstention:
+            points.append({"answered": trial.answered, "precision": trial.precision})
+    return points
