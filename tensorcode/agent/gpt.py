@@ -55,27 +55,30 @@ class Block(nn.Module):
             nn.init.normal_(output.weight, std=0.01)
 
     def forward(
-        self, states: Tensor, turns: Tensor | None, mask: Tensor | None, cache: KVCache | None
+        self,
+        states: Tensor,
+        batch: int,
+        turns: Tensor | None,
+        mask: Tensor | None,
+        cache: KVCache | None,
     ) -> Tensor:
-        """`turns` are rotary positions as complex numbers of length 1."""
-        rate = self.rate if self.training else 0.0
-        batch, length, width = states.shape
-        mixed = self.attention_in(self.attention_norm(states))
+        """On [batch × T, d]. `turns` are rotary positions as complex numbers of length 1.
+
+        For one token, overhead outweighs arithmetic: hence flat states and bare `forward` calls.
+        """
+        rate, length = self.rate if self.training else 0.0, states.shape[0] // batch
+        mixed = self.attention_in.forward(self.attention_norm.forward(states))
         if turns is not None:
             pairs = torch.view_as_complex(mixed.float().view(batch, length, -1, 2))
-            mixed = torch.view_as_real(pairs * turns).to(mixed.dtype)
+            mixed = torch.view_as_real(pairs * turns).type_as(mixed)
         heads = mixed.view(batch, length, 3, self.n_heads, -1).permute(2, 0, 3, 1, 4)
         queries, keys, values = heads.unbind()
         if cache is not None:
             keys, values = cache.extend(self.layer, keys, values)
-        read = (
-            attention(queries, keys, values, mask, rate)
-            .transpose(1, 2)
-            .reshape(batch, length, width)
-        )
-        states = states + dropout(self.attention_out(read), rate)
-        hidden = F.gelu(self.feed_in(self.feed_norm(states)))
-        return states + dropout(self.feed_out(hidden), rate)
+        read = attention(queries, keys, values, mask, rate).transpose(1, 2).reshape_as(states)
+        states = states + dropout(self.attention_out.forward(read), rate)
+        hidden = F.gelu(self.feed_in.forward(self.feed_norm.forward(states)))
+        return states + dropout(self.feed_out.forward(hidden), rate)
 
 
 class GPTModel(CausalModel):
@@ -138,11 +141,10 @@ class GPTModel(CausalModel):
             turns = torch.view_as_complex(places.float())
         else:
             states = states + places
-        states = dropout(states, self.dropout, self.training)
+        states = dropout(states, self.dropout, self.training).flatten(0, 1)
         for block in self.blocks:
-            states = block.forward(states, turns, mask, cache)
-        normalised: Tensor = self.norm(states)
-        return normalised
+            states = block.forward(states, ids.shape[0], turns, mask, cache)
+        return self.norm.forward(states).view(*ids.shape, -1)
 
     def _places(self, past: int, new: int, pads: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """The new tokens' rows of the position table, and any mask beyond the causal one."""
