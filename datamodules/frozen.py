@@ -7,15 +7,15 @@ from typing import Self
 
 import numpy as np
 import torch
-import xxhash
 from rich.console import Console
 from rich.progress import track
-from torch import Tensor, nn
+from torch import Tensor
 
 from tensorcode.checks import Json
 from tensorcode.networks.batches import Array, Ragged, offsets_of, runs, to_device
 from tensorcode.networks.encoder import TextEncoder
 from tensorcode.networks.packing import mean_by_text, pack
+from tensorcode.networks.stamp import weights_digest
 
 from .base import Encoded
 from .batching import sorted_batches
@@ -24,14 +24,6 @@ from .cache import prepared
 # Past this, a split is encoded batch by batch and takes no disk.
 MAX_CACHED_BYTES = 8 * 2**30
 _STATES = "states.npy"
-
-
-def weights_digest(module: nn.Module) -> str:
-    """For the cache key of what a frozen module computes."""
-    digest = xxhash.xxh3_128()
-    for tensor in module.state_dict().values():
-        digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()
 
 
 class FrozenStates:

@@ -1,8 +1,6 @@
 """The DataModule of Scene: each distinct image is decoded and perceived once."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,14 +11,13 @@ import torch
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.files import blaming
-from tensorcode.images import Preprocessing, image_file
+from tensorcode.images import Preprocessing
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged, offsets_of
+from tensorcode.networks.stamp import weights_digest
 from tensorcode.tools.scene import DEFAULT_QUESTION, Scene
 from tensorcode.tools.scene_language import LanguageMode
 
 from .base import ToolDataModule
-from .frozen import weights_digest
 from .layouts.scenes import SceneSource, image_digest
 from .reading import Source
 from .record import Record
@@ -107,17 +104,9 @@ class SceneDataModule(ToolDataModule):
         return dict.fromkeys(texts)
 
     def decoded(self, records: Sequence[Record], preprocessing: Preprocessing) -> list[Array]:
-        """Pixels as bytes [C, H, W]. Pillow releases the interpreter, so workers are threads."""
-
-        def decode(record: Record) -> Array:
-            file = image_file(record.inputs["image"])
-            if record.place == str(file):
-                return preprocessing.decode(file)
-            with blaming(record.place):
-                return preprocessing.decode(file)
-
-        with ThreadPoolExecutor(self.num_workers or min(os.cpu_count() or 1, 8)) as workers:
-            return list(workers.map(decode, records))
+        """Pixels as bytes [C, H, W]."""
+        images = [(record.inputs["image"], record.place) for record in records]
+        return preprocessing.decode_all(images, self.num_workers)
 
     def attach(self, tool: Scene) -> None:
         mode = tool.mode

@@ -2,8 +2,10 @@
 
 import base64
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from tensorcode.errors import InputError, NotFoundError, TensorCodeError
+from tensorcode.files import blaming
 from tensorcode.limits import MAX_IMAGE_PIXELS
 
 # A closed list, since some of Pillow's other readers start outside programs.
@@ -76,6 +79,8 @@ class Preprocessing:
 
     def decode(self, file: ImageFile) -> NDArray[np.uint8]:
         """Bytes [C, H, W]."""
+        if self.channels not in (1, 3):
+            raise InputError(f"an image file has 1 or 3 channels, not the model's {self.channels}")
         with _opened(file) as image:
             detail = 2 * max(self.size or [self.largest])
             image.draft(None, (detail, detail))  # JPEG need not decode what resizing would lose
@@ -84,6 +89,19 @@ class Preprocessing:
             height, width = self.size or self._within_bounds(plain.height, plain.width)
             pixels = np.array(plain.resize((width, height), Image.Resampling.BICUBIC))
         return np.ascontiguousarray(pixels.reshape(height, width, -1).transpose(2, 0, 1))
+
+    def decode_all(
+        self, images: Sequence[tuple[str, str]], workers: int = 0
+    ) -> list[NDArray[np.uint8]]:
+        """From each record's `image` and its place. Pillow lets threads work side by side."""
+
+        def decode(reference: str, place: str) -> NDArray[np.uint8]:
+            names_itself = reference.endswith(place)
+            with nullcontext() if names_itself else blaming(place):
+                return self.decode(image_file(reference))
+
+        with ThreadPoolExecutor(workers or min(os.cpu_count() or 1, 8)) as pool:
+            return list(pool.map(decode, *zip(*images, strict=True)))
 
     def _within_bounds(self, *sides: int) -> tuple[int, int]:
         scale = min(1.0, self.largest / max(sides))

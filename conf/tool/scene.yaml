@@ -18,9 +18,9 @@ model:
   tiles_per_side: null  # language: the foundation's own; 1 is much faster
   max_new_tokens: null  # language: 256
 loss:
-  label_smoothing: 0.1  # patches and CLIP
+  label_smoothing: null  # patches and CLIP: 0.1
 augment:  # patches
-  noise: 0.5  # as a share of each image's own spread
+  noise: null  # 0.5, as a share of each image's own spread
   shift: null  # pixels; 1 for small patches, else 0
 lora:  # language
   rank: null

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from PIL import Image
 
 from tensorcode.checks import Json
+from tensorcode.errors import InputError
 from tensorcode.files import blaming
-from tensorcode.images import embedded, image_file, png
+from tensorcode.images import embedded, png
 from tensorcode.lightning.base import ToolModule
 from tensorcode.lightning.contract import Example, Start
 from tensorcode.lightning.scene_start import starting_scene
@@ -18,8 +20,14 @@ from tensorcode.tools.scene_language import LanguageMode
 
 #: Each record is shown a grey image, or another record's, in place of its own.
 CONTROLS = ("blank_image", "shuffled_image")
-_PIXELS_AT_ONCE = 2**25
+_PIXELS_AT_ONCE = 2**27
 _DIAGNOSTICS = ("attention", "attention_source_ids", "patch_coordinates", "relations", "workspace")
+
+
+def refuse_settings(mode: str, **settings: object) -> None:
+    """`tool=scene` passes every setting to every mode; one that would do nothing is refused."""
+    if given := [name for name, value in settings.items() if value]:
+        raise InputError(f"{given[0]} has no effect on a Scene in {mode} mode: leave it unset")
 
 
 class SceneModule(ToolModule[Scene]):
@@ -41,7 +49,8 @@ class SceneModule(ToolModule[Scene]):
         return starting_scene(start, data)
 
     def begin(self) -> None:
-        counts = [facts["images"] for split, facts in self.data.describe().items()]
+        # The last split is the one that is compared, and one image cannot be shuffled.
+        counts = [facts["images"] for facts in self.data.describe().values()]
         self.ablations = (*(CONTROLS if counts[-1] > 1 else CONTROLS[:1]), *ABLATIONS)
 
     def under(self, batch: Batch, ablation: str | None) -> tuple[Batch, str | None]:
@@ -54,15 +63,10 @@ class SceneModule(ToolModule[Scene]):
     @classmethod
     def predict_records(cls, tool: Scene, records: Sequence[Example]) -> list[Json]:
         """Receipts without their attention maps, which are larger than all the rest."""
-        receipts, waiting, pixels = [], [], 0
-        for number, record in enumerate(records, 1):
-            with blaming(record.place):
-                waiting.append(inputs_of(tool, record))
-                tool.view_of(waiting[-1])
-            pixels += waiting[-1]["pixels"].numel()
-            if pixels > _PIXELS_AT_ONCE or number == len(records):
-                receipts += tool.predict_batch(waiting)
-                waiting, pixels = [], 0
+        height, width = tool.preprocessing.size or [tool.preprocessing.largest] * 2
+        count, receipts = max(_PIXELS_AT_ONCE // (height * width), 1), []
+        for start in range(0, len(records), count):
+            receipts += tool.predict_batch(inputs_of(tool, records[start : start + count]))
         return [{k: v for k, v in receipt.items() if k not in _DIAGNOSTICS} for receipt in receipts]
 
     @classmethod
@@ -97,13 +101,17 @@ class SceneModule(ToolModule[Scene]):
         return notes
 
 
-def inputs_of(tool: Scene, record: Example) -> Json:
-    """A record as the inputs of a call."""
-    inputs = {"question": tool.extras.get("question", DEFAULT_QUESTION), **record.inputs}
-    if isinstance(tool.mode, LanguageMode):
-        inputs.pop("candidates", None)
-    pixels = tool.read_image(image_file(inputs.pop("image")))
-    return inputs | {"pixels": pixels}
+def inputs_of(tool: Scene, records: Sequence[Example]) -> list[Json]:
+    """Records as the checked inputs of calls."""
+    images = tool.preprocessing.decode_all([(r.inputs["image"], r.place) for r in records])
+    unused = ("image", "candidates") if isinstance(tool.mode, LanguageMode) else ("image",)
+    asked, every = {"question": tool.extras.get("question", DEFAULT_QUESTION)}, []
+    for record, image in zip(records, images, strict=True):
+        given = {name: value for name, value in record.inputs.items() if name not in unused}
+        every.append(asked | given | {"pixels": torch.from_numpy(image) / 255})
+        with blaming(record.place):
+            tool.view_of(every[-1])
+    return every
 
 
 def _usual_inputs(tool: Scene) -> Json:

@@ -11,7 +11,7 @@ from tensorcode.lightning.base import Scored
 from tensorcode.lightning.contract import Details, Rows
 from tensorcode.lightning.metrics import Metrics, mean, proportion, within
 from tensorcode.lightning.optimization import Optimization
-from tensorcode.lightning.scene import CONTROLS, SceneModule, inputs_of
+from tensorcode.lightning.scene import CONTROLS, SceneModule, inputs_of, refuse_settings
 from tensorcode.lightning.scene_pictures import plain_picture
 from tensorcode.networks.batches import Array, Batch, LossTerms, to_device
 from tensorcode.text.answer_scores import answer_scores
@@ -37,7 +37,7 @@ class SceneLanguageModule(SceneModule):
         shift: object = None,
         **options: Any,
     ) -> None:
-        """The last three settings are those of ranking, which `tool=scene` passes to any mode."""
+        refuse_settings("language", label_smoothing=label_smoothing, noise=noise, shift=shift)
         super().__init__(tool, **options)
         assert isinstance(tool.mode, LanguageMode)
         self.mode = tool.mode
@@ -121,7 +121,7 @@ class SceneLanguageModule(SceneModule):
         ]
         shown = np.random.default_rng(0).permutation(len(exact))[:_PICTURES]
         pictures = [
-            (plain_picture(inputs_of(self.tool, record)["pixels"]), rows["text"][row])
+            (plain_picture(inputs_of(self.tool, [record])[0]["pixels"]), rows["text"][row])
             for row, record in zip(shown, self.data.records(split, shown), strict=True)
         ]
         return Details(mistakes, pictures=pictures)

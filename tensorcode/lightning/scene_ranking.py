@@ -10,14 +10,13 @@ from torch import Tensor
 
 from tensorcode import checks
 from tensorcode.checks import Json
-from tensorcode.errors import InputError
 from tensorcode.lightning.base import Scored
 from tensorcode.lightning.baselines import ranking_baselines
 from tensorcode.lightning.choices import choice_metrics, choice_results, worst_mistakes
 from tensorcode.lightning.contract import Details, Rows
 from tensorcode.lightning.metrics import Metrics
 from tensorcode.lightning.optimization import Optimization
-from tensorcode.lightning.scene import SceneModule, inputs_of
+from tensorcode.lightning.scene import SceneModule, inputs_of, refuse_settings
 from tensorcode.lightning.scene_pictures import attention_picture
 from tensorcode.networks.batches import Array, Batch, LossTerms
 from tensorcode.networks.losses import cross_entropy, weighted
@@ -35,19 +34,21 @@ class SceneRankingModule(SceneModule):
         self,
         tool: Scene,
         *,
-        label_smoothing: float = 0.1,
-        noise: float = 0.5,
+        label_smoothing: float | None = None,
+        noise: float | None = None,
         shift: int | None = None,
         lora: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(tool, **options)
-        if lora and lora.get("rank"):
-            raise InputError("lora tunes a language model, and this Scene has none")
-        self.label_smoothing = checks.number(label_smoothing, "loss.label_smoothing", 0, 0.99)
-        self.noise = checks.number(noise, "augment.noise", 0, 10)
-        self.shift = None if shift is None else checks.integer(shift, "augment.shift", 0, 1024)
         self.learns_patches = isinstance(tool.rank, PatchRanker)
+        refuse_settings("ranking", lora=(lora or {}).get("rank"))
+        if not self.learns_patches:
+            refuse_settings("CLIP", noise=noise, shift=shift)
+        smoothing = 0.1 if label_smoothing is None else label_smoothing
+        self.label_smoothing = checks.number(smoothing, "loss.label_smoothing", 0, 0.99)
+        self.noise = checks.number(0.5 if noise is None else noise, "augment.noise", 0, 10)
+        self.shift = None if shift is None else checks.integer(shift, "augment.shift", 0, 1024)
 
     def default_optimization(self) -> Optimization:
         if self.learns_patches:
@@ -142,7 +143,7 @@ class SceneRankingModule(SceneModule):
         return Details(mistakes, confusion, (rows["confidence"], correct), pictures)
 
     def _picture(self, record: Any, truth: Json, choice: Json) -> tuple[bytes, str]:
-        inputs = inputs_of(self.tool, record)
+        (inputs,) = inputs_of(self.tool, [record])
         receipt = self.tool(inputs, workspace_ablation=self.workspace_ablation)
         verdict = "right" if choice is truth else f"wrong: {truth['text']}"
         asked = "" if "question" in self.tool.extras else f"{inputs['question']} "

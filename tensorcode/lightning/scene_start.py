@@ -166,7 +166,7 @@ def _record_size(tool: Scene, size: tuple[int, int] | None, data: Any) -> None:
 
 
 def _add_labels(tool: Scene, mode: RankingMode, data: Any) -> None:
-    labels = tool.default_inputs.get("candidates", [])
+    labels = list(tool.extras.get("labels", []))
     known, has_foundation = {label["id"] for label in labels}, "foundation_config" in tool.config
     labels += [
         {"id": name, "text": label_text(name, has_foundation=has_foundation)}

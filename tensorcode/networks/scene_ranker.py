@@ -29,23 +29,23 @@ def scene_batch(
 
     `questions` and `candidates` may have a single row that all examples share.
     """
-    used, indices = np.unique(candidates.values, return_inverse=True)
-    if len(candidates) > 1:
-        used = np.resize(used, padding.coarse(len(used)))
-    choices = Ragged(indices, candidates.offsets)
+    if padding.static and len(candidates) > 1:
+        texts = texts.take(np.arange(padding.coarse(len(texts))) % len(texts))
     batch: Batch = {"images": images}
-    for name, rows in (("question", questions), ("text", texts.take(used))):
+    for name, rows in (("question", questions), ("text", texts)):
         batch[name], batch[f"{name}_mask"] = _rectangle(rows, padding)
-    width = padding.exact_if_even(choices.lengths)
-    batch["candidates"], batch["candidate_mask"] = choices.padded(width)
+    width = padding.exact_if_even(candidates.lengths)
+    batch["candidates"], batch["candidate_mask"] = candidates.padded(width)
     return batch
 
 
 def _rectangle(rows: Ragged, padding: Padding) -> tuple[Tensor, Tensor]:
     """Like `Ragged.padded`, for values that may be vectors."""
-    places = Ragged(np.arange(len(rows.values)), rows.offsets)
-    indices, mask = places.padded(padding.coarse(rows.lengths.max()))
-    return torch.from_numpy(rows.values[indices.numpy()]), mask
+    lengths = rows.lengths
+    places = np.arange(padding.coarse(lengths.max()))
+    mask = places < lengths[:, None]
+    values = rows.values[(rows.offsets[:-1, None] + places) * mask]
+    return torch.from_numpy(values), torch.from_numpy(mask)
 
 
 def unit_pixels(images: Tensor, dtype: torch.dtype) -> Tensor:

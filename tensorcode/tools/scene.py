@@ -55,7 +55,10 @@ class Scene(PretrainedModule):
         return dict(self.mode.assets)
 
     def after_load(self) -> None:
-        _ = self.default_inputs, self.preprocessing
+        checks.text(self.extras.get("question", DEFAULT_QUESTION), "extras.question")
+        if "labels" in self.extras:
+            checked_candidates(self.extras["labels"], "extras.labels")
+        _ = self.preprocessing
 
     @classmethod
     def from_foundation(
@@ -115,12 +118,8 @@ class Scene(PretrainedModule):
     @property
     def default_inputs(self) -> Json:
         """The question and labels that all training records shared. Inputs may leave them out."""
-        defaults: Json = {}
-        if "question" in self.extras:
-            defaults["question"] = checks.text(self.extras["question"], "extras.question")
-        if "labels" in self.extras:
-            defaults["candidates"] = checked_candidates(self.extras["labels"], "extras.labels")
-        return defaults
+        stored = {"question": "question", "candidates": "labels"}
+        return {field: self.extras[key] for field, key in stored.items() if key in self.extras}
 
     @property
     def preprocessing(self) -> Preprocessing:
@@ -136,7 +135,6 @@ class Scene(PretrainedModule):
 
     def read_image(self, file: PathLike | bytes) -> Tensor:
         """The `pixels` of an image file, or of its content, prepared as they were in training."""
-        checks.choice(self.preprocessing.channels, "in_channels, to read image files,", (1, 3))
         decoded = self.preprocessing.decode(file if isinstance(file, bytes) else Path(file))
         return unit_pixels(torch.from_numpy(decoded), torch.float32)
 
@@ -161,10 +159,10 @@ class Scene(PretrainedModule):
         """The receipt of each input, in order, as single calls would give it."""
         if isinstance(inputs, Mapping | str):
             raise checks.refusal("inputs", "a list of inputs", inputs)
-        views, defaults = [], self.default_inputs
+        views = []
         for index, one in enumerate(inputs):
             with blaming(f"inputs[{index}]"):
-                views.append(checked_view(one, self.config, defaults))
+                views.append(self.view_of(one))
         ablation = checked_ablation(workspace_ablation)
         if max_new_tokens is None:
             return self.mode.receipts(views, ablation)
