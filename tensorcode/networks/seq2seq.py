@@ -124,7 +124,8 @@ def generate(
     settings = model.generation_config
     plain = all(value is None or key in _NEUTRAL for key, value in vars(settings).items())
     start = settings.decoder_start_token_id
-    if beams in (None, 1) and plain and isinstance(start, int) and t5.supports(model):
+    has_start = isinstance(start, int) and 0 <= start < model.config.vocab_size
+    if beams in (None, 1) and plain and has_start and t5.supports(model):
         ends = settings.eos_token_id
         ends = ends if isinstance(ends, list) else [ends]
         outputs = [[start] for _ in memory]
