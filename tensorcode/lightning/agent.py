@@ -19,7 +19,7 @@ from tensorcode.lightning.base import ToolModule
 from tensorcode.lightning.contract import Details, Example, Rows, Start
 from tensorcode.lightning.metrics import Metrics, mean, proportion, within
 from tensorcode.lightning.optimization import Optimization
-from tensorcode.networks.batches import Batch, LossTerms
+from tensorcode.networks.batches import Array, Batch, LossTerms
 from tensorcode.networks.token_loss import TOKENS_AT_ONCE
 from tensorcode.training.muon import Muon
 
@@ -99,6 +99,9 @@ class AgentModule(ToolModule[Agent]):
         if (calling := rows["call_tokens"] > 0).any():
             metrics["call_accuracy"] = proportion(rows["wrong_in_calls"][calling] == 0)
         return metrics
+
+    def row_scores(self, rows: Rows, split: str) -> Array:
+        return np.asarray(rows["loss"] / rows["tokens"].mean())
 
     def baselines(self, split: str, rows: Rows) -> dict[str, Metrics]:
         if "train" not in self.data.splits:
