@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from tensorcode.errors import InputError, NotFoundError, TensorCodeError
 from tensorcode.files import blaming
@@ -60,7 +60,7 @@ def _opened(file: ImageFile) -> Iterator[Image.Image]:
         raise
     except Image.DecompressionBombError:
         raise InputError(too_large) from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise InputError(f"{name} is damaged, or is none of {', '.join(FORMATS)}") from None
     except Exception as error:  # Pillow's decoders report damage in many ways
         raise InputError(f"{name} cannot be read as an image: {error}") from None

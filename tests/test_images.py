@@ -56,6 +56,7 @@ def test_sizes_are_fixed_or_bounded():
     assert Preprocessing(3, None, smallest=4, largest=100).decode(file).shape == (3, 4, 100)
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [11_000, 60_000])
 def test_an_oversized_image_is_refused_from_its_header(tmp_path, side):
     small = saved(Image.new("L", (1, 1)))

@@ -74,7 +74,8 @@ def _pixels(data: Any, records: list[Any], channels: int, size: tuple[int, int])
 def _usual_size(data: Any, smallest: int, largest: int) -> tuple[int, int]:
     bounded = Preprocessing(1, None, smallest, largest)
     shapes = [image.shape[1:] for image in data.decoded(_sample(data, _MEASURED_IMAGES), bounded)]
-    return sorted(shapes, key=lambda sides: sides[0] / sides[1])[len(shapes) // 2]
+    height, width = sorted(shapes, key=lambda sides: sides[0] / sides[1])[len(shapes) // 2]
+    return height, width
 
 
 def _questions(data: Any) -> set[str]:

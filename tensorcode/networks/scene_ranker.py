@@ -161,10 +161,10 @@ class PatchRanker(SceneRanker):
         """Scale the patch layer to these images, and turn each slot towards one corner."""
         convolution, position, space = self.image.module, self.position.module, self.workspace
         slots, d = space.queries.shape
+        assert convolution.bias is not None
         convolution.weight /= pixels.std().clamp(min=0.02)
-        convolution.bias -= convolution.weight.flatten(1) @ patches(pixels, self.patch_size).mean(
-            (0, 1)
-        )
+        usual = patches(pixels, self.patch_size).mean((0, 1))
+        convolution.bias.sub_(convolution.weight.flatten(1) @ usual)
         self.text.module.weight.mul_(0.3)
         self.text.module.weight[UNKNOWN_ID] = 0
         self.text_position.weight.mul_(0.02)

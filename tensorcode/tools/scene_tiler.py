@@ -12,9 +12,11 @@ from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3I
 class _TorchResizing(PilBackend):
     """torchvision resizes with PyTorch, whose Lanczos filter rounds unlike Pillow's."""
 
-    def resize(self, image: NDArray[Any], size: Any, resample: Any = None, **options: Any) -> Any:
+    def resize(
+        self, image: NDArray[Any], size: Any, resample: Any = None, *rest: Any, **options: Any
+    ) -> Any:
         if resample != Resampling.LANCZOS or torch.__version__ < "2.12":
-            return super().resize(image, size, resample, **options)
+            return super().resize(image, size, resample, *rest, **options)
         return torch.nn.functional.interpolate(
             torch.tensor(image)[None], (size.height, size.width), mode="lanczos", antialias=True
         )[0].numpy()
