@@ -25,13 +25,16 @@ class Tool:
 
     def __post_init__(self) -> None:
         tool_name(self.name)
-        if not callable(self.function):
-            raise checks.refusal(f"the function of {self.name}", "callable", self.function)
+        _require_plain(self.function)
 
     @classmethod
     def from_function(cls, function: Callable[..., object]) -> "Tool":
         """Name, description and typed keyword arguments come from the function itself."""
+        _require_plain(function)
         signature = inspect.signature(function, eval_str=True)
+        for item in signature.parameters.values():
+            if item.kind not in (item.POSITIONAL_OR_KEYWORD, item.KEYWORD_ONLY):
+                raise InputError(f"a tool's arguments are passed by name, so it cannot take {item}")
         summary = (inspect.getdoc(function) or "").partition("\n")[0]
         call = partial(_call_with_keywords, function, signature)
         return cls(function.__name__, summary, call, tuple(signature.parameters))
@@ -74,14 +77,15 @@ class ToolRegistry:
             return Observation(f"Error: unknown tool {name!r:.80}; available: {known}", False)
         try:
             result = self._tools[name].function(args)
-            if isinstance(result, dict | list):
-                result = json.dumps(result, ensure_ascii=False, default=str)
-            # Replacing lone surrogates keeps the text fit for any tokenizer or file.
-            return Observation(str(result).encode(errors="replace").decode(), True)
+            is_json = isinstance(result, dict | list)
+            text = json.dumps(result, ensure_ascii=False, default=str) if is_json else str(result)
+            ok = True
         except InputError as error:
-            return Observation(f"Error: {error}", False)
+            text, ok = f"Error: {error}", False
         except (Exception, SystemExit) as error:  # argparse, for one, exits on bad arguments
-            return Observation(f"Error: {type(error).__name__}: {error}", False)
+            text, ok = f"Error: {type(error).__name__}: {error}", False
+        # Replacing lone surrogates keeps the text fit for any tokenizer or file.
+        return Observation(text.encode(errors="replace").decode(), ok)
 
 
 def describe_tools(tools: Iterable[tuple[str, str, Sequence[str]]]) -> str:
@@ -91,6 +95,11 @@ def describe_tools(tools: Iterable[tuple[str, str, Sequence[str]]]) -> str:
         heading = f"{name}({', '.join(parameters)})" if parameters else name
         lines.append(f"  - {heading}: {description}" if description else f"  - {heading}")
     return "\n".join(lines)
+
+
+def _require_plain(function: object) -> None:
+    if not callable(function) or inspect.iscoroutinefunction(function):
+        raise checks.refusal("a tool", "a function that is not async", function)
 
 
 def _call_with_keywords(

@@ -76,7 +76,7 @@ class FoundationTokenizer:
 
     def bare(self, text: str) -> list[int]:
         self._stored.backend.encode_special_tokens = True  # a copy or pickle forgets this
-        return self._stored.bare([_string(text)])[0]
+        return self._stored.bare([checks.text(text, "text") if _string(text).strip() else text])[0]
 
     def encode(self, text: str) -> list[int]:
         return [*self.start_ids, *self.bare(text), self.end_id]

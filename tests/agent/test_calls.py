@@ -99,3 +99,17 @@ def test_the_registry_describes_its_tools_and_refuses_clashes():
         registry.register(book)
     with pytest.raises(InputError, match="name"):
         Tool("a|b", "", str)
+
+
+async def awaited(city):
+    return city
+
+
+def open_ended(**anything):
+    return anything
+
+
+@pytest.mark.parametrize("function", [awaited, open_ended, "book"])
+def test_functions_that_could_never_be_called_are_refused(function):
+    with pytest.raises(InputError, match="a tool"):
+        ToolRegistry([function])

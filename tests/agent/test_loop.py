@@ -147,3 +147,9 @@ def test_a_tampered_manifest_is_refused(model, tokenizer, tmp_path, change):
     path.write_text(json.dumps(manifest))
     with pytest.raises((InputError, WeightsError)):
         Agent.from_pretrained(tmp_path)
+
+
+def test_the_loss_is_that_of_the_reply_and_its_end(model, tokenizer):
+    ids = torch.tensor([*tokenizer.encode("uHi"), *tokenizer.encode("aYes")])
+    expected = torch.nn.functional.cross_entropy(model(ids[:-1])[-4:], ids[-4:])
+    torch.testing.assert_close(Agent(model, tokenizer).loss("Hi", "Yes"), expected)
