@@ -24,7 +24,7 @@ from tensorcode.lightning.strategy import FlatDDPStrategy, ShardedStrategy
 
 from .placement import is_rank, layout_of_ranks
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _OURS = {"callbacks", "logger", "plugins", "enable_checkpointing", "use_distributed_sampler"}
 _REPLACED = {
     "accumulate_grad_batches": "set batch_size, and micro_batch_size if it does not fit",
@@ -43,7 +43,7 @@ def prepare_process() -> None:
         # By default each large tensor is fresh memory from the kernel, and page faults then take
         # a good part of a CPU step.
         libc = ctypes.CDLL("libc.so.6")
-        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 

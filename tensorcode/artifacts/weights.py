@@ -1,5 +1,6 @@
 """`model.safetensors`: strict, finite, tie-preserving, and sized before anything is allocated."""
 
+import json
 import math
 import mmap
 from collections.abc import Callable, Mapping, Sequence
@@ -64,6 +65,19 @@ def save_weights(module: nn.Module, path: Path) -> None:
     except SafetensorError as error:
         raise OSError(f"cannot write {path.name}: {error}") from None
     path.chmod(umask_mode)
+    if len(ties) > 1:
+        _order_ties(path, ties)
+
+
+def _order_ties(path: Path, ties: dict[str, str]) -> None:
+    """safetensors writes metadata in random order, so equal weights would differ in hash."""
+    with path.open("rb+") as file:
+        size = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(size)) | {"__metadata__": ties}
+        file.seek(8)
+        file.write(
+            json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode().ljust(size)
+        )
 
 
 def is_loading() -> bool:

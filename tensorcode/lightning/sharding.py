@@ -60,8 +60,10 @@ class Shards:
         twins: list[Any] = []
         for index, layer in enumerate(self.layers):
             twin: Any = copy.deepcopy(layer)
-            twin.register_forward_pre_hook(lambda *_, index=index: self.keep_in_step(index))
+            # A linear layer can return a view, which would lose FSDP's hook to an in-place change.
+            twin.register_forward_hook(lambda _, __, output: output.clone())
             fully_shard(twin, mesh=mesh, reshard_after_forward=True)
+            twin.register_forward_pre_hook(lambda *_, i=index: self.keep_in_step(i), prepend=True)
             twin.set_gradient_divide_factor(1.0)  # the engine divides, once
             twin.set_force_sum_reduction_for_comms(True)
             twins.append(twin)
@@ -144,7 +146,7 @@ class ShardedEngine(StepEngine):
         if not fewest:
             distributed.broadcast_object_list(filler, src=0)
         for _ in range(most - len(batches)):
-            self._backward(to_device(filler[0], self.device), share=0.0)
+            self._backward(to_device(dict(filler[0]), self.device), share=0.0)
         super().step(batches, rate_share)
 
     def _backward(self, batch: Batch, share: float = 1.0) -> LossTerms:
