@@ -20,6 +20,8 @@ SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".heic", ".heif", ".avif"),
 )
+# A folder per class may have a JSON file beside every image.
+_PROBED_TABLES = 8
 _IDX_NAMES = SPLIT_NAMES | {"test": ("t10k", *SPLIT_NAMES["test"])}
 
 
@@ -61,7 +63,12 @@ class ImageSource(Source):
         tables = [path for path in data_files(root) if suffix(path) != ".txt"]
         if any(map(_is_metadata, tables)):
             return list(filter(_is_metadata, self._tables())) or self._tables()
-        if any(map(self._names_images, tables[:8])) or not any(_images(root)):
+        has_images = any(_images(root))
+        if not (tables or has_images):
+            raise InputError(
+                f"{self.label} holds no images. Give a folder per class, or a table that lists them"
+            )
+        if not has_images or any(map(self._names_images, tables[:_PROBED_TABLES])):
             return self._tables()
         return sorted(_images(self._class_root))
 

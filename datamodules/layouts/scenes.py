@@ -33,7 +33,7 @@ COLUMNS = {
     "source_id": (),
     **{name: aliases for name, aliases in ranking.OPTIONAL_COLUMNS.items() if name != "evidence"},
 }
-PREFERRED = ("label_text", "label_name", "label", "answer")
+PREFERRED = ("label_text", "label_name", "label", "category", "class", "answer")
 
 
 def image_digest(record: Record) -> str:

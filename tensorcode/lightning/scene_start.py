@@ -93,7 +93,8 @@ def _patch_scene(settings: Json, size: tuple[int, int] | None, data: Any) -> Sce
     warm = checks.boolean(settings.pop("warm_start", True), "model.warm_start")
     words = checks.integer(settings.pop("vocabulary_size", _VOCABULARY_SIZE), "vocabulary_size")
     if "patch_size" in settings:
-        checks.integer(settings["patch_size"], "model.patch_size", maximum=MAX_IMAGE_SIDE)
+        largest = min(size or [MAX_IMAGE_SIDE])
+        checks.integer(settings["patch_size"], "model.patch_size", maximum=largest)
     size, patch = fine_grid(
         size or _usual_size(data, 1, 256), size is not None, settings.get("patch_size")
     )

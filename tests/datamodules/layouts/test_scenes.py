@@ -79,6 +79,9 @@ def test_loose_images_can_be_predicted_on_but_not_learned_from(folder, rows):
     assert read(folder / "red" / "0.png", labelled=False)[0].inputs["source_id"] == "0.png"
     with pytest.raises(InputError, match=r"0\.png has no label"):
         read(folder / "red")
+    (folder / "empty").mkdir()
+    with pytest.raises(InputError, match="holds no images"):
+        read(folder / "empty")
 
 
 def test_a_target_is_an_id_or_an_index_and_candidates_may_be_bare_texts(folder, rows):
