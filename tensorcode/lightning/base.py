@@ -1,5 +1,6 @@
 """The LightningModule that every tool's module extends: the step, evaluation and resuming."""
 
+import gc
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -332,6 +333,10 @@ class ToolModule(LightningModule, Generic[Tool]):
         self.log_training()
         self._engine = None
         self.zero_grad()
+        if self.device.type == "cuda":
+            # Graphs and their stream hold memory that evaluation and later jobs could not reuse.
+            gc.collect()
+            torch.cuda.empty_cache()
 
     def trained_state(self) -> dict[str, Tensor]:
         """The state without frozen weights, which a rebuilt tool already has."""
