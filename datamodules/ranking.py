@@ -1,6 +1,7 @@
 """What the feedback and outcome DataModules share: cases as token tables, and their batches."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,13 @@ from tensorcode.checks import Json
 from tensorcode.files import blaming
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged
 from tensorcode.networks.pairs import among
+from tensorcode.text.vocabulary import build_vocabulary
 from tensorcode.tools.case_encoding import CaseTexts
 from tensorcode.tools.ranker import Ranker
 from tensorcode.tools.ranking_inputs import Case, RankingKeys, Target
 
 from .base import ToolDataModule
+from .cache import prepared
 from .coverage import TokenCounts, coverage_notes, refuse_unreadable
 from .frozen import FrozenStates
 from .reading import Source
@@ -61,6 +64,16 @@ class RankingDataModule(ToolDataModule):
     def cut_validation(self, whole: RecordSet) -> tuple[RecordSet, RecordSet]:
         cut = super().cut_validation
         return cut_among_labelled(whole, cut) if self.teacher else cut(whole)
+
+    def vocabulary(self, first_texts: list[str], size: int) -> list[str]:
+        """The commonest words of these texts and the training split, counted once."""
+
+        def count(_: Path) -> Json:
+            return {"words": build_vocabulary(chain(first_texts, self.training_texts()), size)}
+
+        key = [self.record_sets["train"].identity, self.evidence, self.seed, first_texts, size]
+        words: list[str] = prepared(self.cache_dir, key, count)[1]["words"]
+        return words
 
     def training_texts(self) -> Iterator[str]:
         for record in self.records("train"):

@@ -14,6 +14,7 @@ from tensorcode.lightning.contract import Evaluation
 from tensorcode.lightning.metrics import Metrics, values_of
 
 FORMAT_VERSION = 1
+_FEW_ROWS = 20
 
 
 def compared_split(module: ToolModule[Any]) -> str:
@@ -65,7 +66,7 @@ class Results:
             },
             "data": data,
             **module.facts(),
-            "warnings": [*_overlap_notes(data), *module.data.notes()],
+            "warnings": [*_size_notes(data), *_overlap_notes(data), *module.data.notes()],
             "limits": module.notes(),
             "versions": _versions(),
         }
@@ -81,6 +82,14 @@ def _require_finite(sections: Mapping[str, Mapping[str, Metrics]]) -> None:
             for name, estimate in metrics.items():
                 if not all(abs(part) < float("inf") for part in estimate):
                     raise RunError(f"{name} of {row} is not finite; the weights have diverged")
+
+
+def _size_notes(data: Mapping[str, Json]) -> list[str]:
+    return [
+        f"The {split} split is too small to trust its figures or intervals (rows: {facts['rows']})."
+        for split, facts in data.items()
+        if split != "train" and facts["rows"] < _FEW_ROWS
+    ]
 
 
 def _overlap_notes(data: Mapping[str, Json]) -> list[str]:

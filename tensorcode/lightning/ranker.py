@@ -1,7 +1,6 @@
 """What the modules of Investigator, Decision and Planner share: building, scoring, predicting."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from typing import Any
 
 from torch import Tensor
@@ -82,9 +81,9 @@ class RankerModule(ToolModule[Ranker]):
                 **settings,
             )
         else:
-            texts = chain(cls.own_texts(data), data.training_texts())
+            vocabulary = data.vocabulary(cls.own_texts(data), size)
             settings.setdefault("dimensions", _VOCABULARY_DIMENSIONS)
-            tool = cls.tool_class(settings | {"vocabulary": build_vocabulary(texts, size)})
+            tool = cls.tool_class(settings | {"vocabulary": vocabulary})
         tool.prompts = Prompts(start.prompts)
         if warm:
             tool.rank.warm_start(cls.warm_scale(tool))
