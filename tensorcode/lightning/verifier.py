@@ -69,10 +69,7 @@ class VerifierModule(PartModule):
     @classmethod
     def add_part(cls, tool: Investigator, foundation: str, start: Start) -> None:
         settings = {f"verifier_{name}": value for name, value in start.model.items()}
-        screening = tool.extras.get("screening")
         tool.add_verifier(foundation, revision=start.revision, allow_new_head=True, **settings)
-        # The run measures and calibrates checks of whole premises, so the export makes those.
-        tool.set_screening(screening)
 
     def default_optimization(self) -> Optimization:
         return Optimization(lr=4e-5)

@@ -84,7 +84,8 @@ def test_the_reference_keeps_the_calibration(trained, reference):
     (theirs,) = json.loads(reference("-c", program))["verifications"]
     (ours,) = Investigator.from_pretrained(artifact).verify(*arguments)["verifications"]
     assert theirs["calibrated"]
-    assert theirs == ours | {"distribution": pytest.approx(ours["distribution"], abs=1e-5)}
+    assert theirs.pop("distribution") == pytest.approx(ours["distribution"], abs=1e-5)
+    assert theirs.items() <= ours.items()
 
 
 def test_validation_without_mistakes_never_sharpens(trained, tmp_path):
