@@ -1,6 +1,7 @@
 """Small pieces that the networks share."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
@@ -48,27 +49,25 @@ def masked_mean(rows: Tensor, mask: Tensor) -> Tensor:
 
 
 _mode_lock = threading.Lock()
-_callers: dict[nn.Module, tuple[int, list[nn.Module]]] = {}
+_callers: Counter[nn.Module] = Counter()  # of the parts that were switched out of training
 
 
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
-    """No dropout and no gradients. The last of any concurrent callers restores the modes."""
+    """No dropout and no gradients. The last concurrent user of each part restores its mode."""
     with _mode_lock:
-        callers, switched = _callers.get(module, (0, []))
-        if not callers and module.training:
-            switched = [part for part in module.modules() if part.training]
-            for part in switched:
-                part.training = False
-        _callers[module] = (callers + 1, switched)
+        switched = module.modules() if module.training or module in _callers else ()
+        parts = [part for part in switched if part.training or part in _callers]
+        _callers.update(parts)
+        for part in parts:
+            part.training = False
     try:
         with torch.no_grad():
             yield
     finally:
         with _mode_lock:
-            callers, switched = _callers.pop(module)
-            if callers > 1:
-                _callers[module] = (callers - 1, switched)
-            else:
-                for part in switched:
+            _callers.subtract(parts)
+            for part in parts:
+                if not _callers[part]:
+                    del _callers[part]
                     part.training = True

@@ -242,6 +242,7 @@ class Investigator(Proposer):
         verified = iter(verify_claims(self, claims))
         for receipt in receipts:
             for candidate in receipt["candidates"]:
+                candidate.pop("joint_verification", None)  # one that the caller sent along
                 candidate |= next(verified)
             receipt["verification_scope"] = self.config["verification_scope"]
             receipt["verification_semantics"] = "A model's scores, which do not affect selected_id."

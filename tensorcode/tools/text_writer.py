@@ -120,9 +120,8 @@ class TextWriter(PretrainedModule, ChatNetwork):
 
         def write(read: dict[str, Tensor]) -> Iterable[tuple[str, float]]:
             texts = self.texts_given(read, count)
-            ids = self.tokenizer.encode(
-                [t.strip() for t in texts], self.limit("max_new_tokens") + 2
-            )
+            longest = max_positions(self.foundation) or MAX_TOKENS
+            ids = self.tokenizer.encode([text.strip() for text in texts], longest)
             targets = seq2seq.target_batch(Ragged.of([t.ids for t in ids]), self._pad_id, False)
             each = {key: read[key].repeat_interleave(count, 0) for key in ("conditioning", "mask")}
             losses = self.losses_given(each, to_device(targets, self.device)).total

@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.files import blaming
+from tensorcode.files import PathLike, blaming
 from tensorcode.limits import MAX_TOKENS
 from tensorcode.tools.chat_session import ChatSession, OnText
 from tensorcode.tools.cognition.records import Evidence
@@ -150,6 +150,10 @@ class CognitiveChatSession(ChatSession):
         with self._guard:
             return super().snapshot() | {"cognition": self.mind.snapshot()}
 
+    def load(self, path: PathLike) -> Self:
+        with self._guard:
+            return super().load(path)
+
     def restore(self, stored: Json) -> None:
         fresh = _new_mind(self.bot.investigator, self.bot.config["cognition"])
         with blaming("cognition"):
@@ -158,8 +162,7 @@ class CognitiveChatSession(ChatSession):
                 raise InputError("its policy, max_records or memory is not this Chatbot's")
         if not all(message["text"].strip() for message in stored["history"]):
             raise InputError("history holds a blank message")
-        with self._guard:
-            self.mind = mind
+        self.mind = mind
 
 
 def _settings(mind: CognitiveSession) -> tuple[object, ...]:

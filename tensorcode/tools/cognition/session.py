@@ -12,6 +12,7 @@ from tensorcode.errors import InputError
 from tensorcode.files import PathLike, fingerprint, write_json
 from tensorcode.networks.stamp import forget_digests, weights_digest
 from tensorcode.record_files import as_json, record_from
+from tensorcode.text.prompts import DEFAULTS
 from tensorcode.tools.cognition.embedding import Embedder
 from tensorcode.tools.cognition.inquiry import Inquiry
 from tensorcode.tools.cognition.ledger import FIELDS, Ledger
@@ -42,7 +43,7 @@ class _Shelf:
 
 def provenance(tool: "Investigator") -> str:
     """It changes with anything that could change the tool's conclusions."""
-    return fingerprint([weights_digest(tool), tool.fingerprint, tool.stored_prompts()])
+    return fingerprint([weights_digest(tool), tool.fingerprint, DEFAULTS | tool.prompts.given])
 
 
 class CognitiveSession:

@@ -1,0 +1,99 @@
+import pytest
+import torch
+
+from tensorcode.datamodules.layouts.answers import answer_records
+from tensorcode.datamodules.layouts.outcomes import outcome_records
+from tensorcode.datamodules.reading import Source
+from tensorcode.errors import InputError
+from tensorcode.experiments.simulated_service import simulate
+from tensorcode.lightning.thresholds import Selection, chosen, trials
+from tensorcode.tools import Chatbot, Planner
+from tensorcode.tools.cognition.policy import Policy, Screening
+from tensorcode.tools.planner import OutcomeExperience, PlanExecutionResult
+from tests import tiny
+from tests.jobs import JOBS
+from tests.running import failure, read_jsonl, run, train, write_jsonl
+
+PLANS = [{"id": "a", "text": "disk"}, {"id": "b", "text": "network"}]
+
+
+def test_a_planners_generator_learns_and_its_ranker_stays(tmp_path):
+    earlier = Planner({"vocabulary": ["disk", "network"]})
+    rows = [{"goal": f"why {n}", "plans": PLANS, "target": [0, 1]} for n in range(20)]
+    train(
+        tmp_path / "run",
+        *("tool=generator", f"init_from={earlier.save_pretrained(tmp_path / 'planner')}"),
+        f"data.train={write_jsonl(tmp_path / 'rows.jsonl', rows)}",
+        f"foundation={tiny.flan(tmp_path / 'writer')}",
+        *("model.max_new_tokens=3", "trainer.max_epochs=12", "optimizer.lr=2e-2"),
+        "prompts.proposal='to \\${task}'",
+    )
+    planner = Planner.from_pretrained(tmp_path / "run" / "artifact")
+    assert planner.propose({"goal": "why 99"}, count=1)[0]["text"] == "network"
+    assert planner.prompts.given["proposal"] == "to ${task}"
+    assert all(map(torch.equal, planner.rank.parameters(), earlier.rank.parameters()))
+
+
+def test_a_cognitive_chatbot_is_exported_with_its_thresholds_and_evaluates_alike(tmp_path, capsys):
+    record = train(tmp_path / "run", *JOBS["cognition"](tmp_path), "trainer.max_epochs=1")
+    artifact, rows = tmp_path / "run" / "artifact", tmp_path / "few.jsonl"
+    bot = Chatbot.from_pretrained(artifact)
+    assert record["metrics"]["val"]["loss"] < record["baselines"]["untrained"]["loss"]
+    assert bot.config["cognition"]["policy"] == record["policy"]
+    assert vars(bot.investigator.screening) == record["screening"]
+
+    asked = [{"question": "why", "context": "disk", "answer": "a"}, {"question": "what"}]
+    write_jsonl(rows, asked)
+    run("predict", f"artifact={artifact}", f"input={rows}", f"output={tmp_path / 'out.jsonl'}")
+    assert read_jsonl(tmp_path / "out.jsonl")[1]["text"] == bot.prompts.render("abstention")
+    given = f"artifact={artifact}", f"data.test={rows}", f"output_dir={tmp_path / 'evaluation'}"
+    assert "line 2" in failure(capsys, "evaluate", *given)
+
+
+def candidate(likelihood, right, support=0.95):
+    scores = {"support": support, "contradiction": 0, "unknown": 1 - support}
+    checks = [{"distribution": scores, "input_truncated": False}]
+    return [{"likelihood": likelihood, "right": right, "verifications": checks}]
+
+
+def test_thresholds_answer_as_much_as_the_bounds_allow():
+    related = [candidate(0.9, True), candidate(0.5, True, 0.6), candidate(0.3, False), []]
+    tried = trials(related, [candidate(0.9, False, 0.3)], Policy(), Screening())
+    best = chosen(tried, Selection(0.8, 1))
+    assert (best.answered, best.precision, best.policy.min_support) == (0.5, 1, 0.5)
+    assert 0.3 < best.screening.min_likelihood <= 0.5
+
+
+def test_a_rankers_record_teaches_the_text_and_not_the_id(tmp_path):
+    rows = write_jsonl(
+        tmp_path / "a.jsonl", [{"question": "q", "hypotheses": PLANS, "target": "b"}]
+    )
+    assert [record.target for record in answer_records(Source(str(rows)), {})] == [["network"]]
+
+
+def test_each_executed_step_is_a_record_that_knows_only_earlier_steps(tmp_path):
+    steps = tuple(
+        OutcomeExperience(name, "act", f"action:{name}", seen, "observed")
+        for name, seen in (("a", {"gain": -2}), ("b", {"gain": 5}))
+    )
+    PlanExecutionResult({"goal": "fix", "plans": PLANS}, steps, "completed").save(
+        tmp_path / "1.json"
+    )
+
+    def read(**columns):
+        return list(outcome_records(Source(str(tmp_path)), columns))
+
+    first, second = read(outcome="gain")
+    assert (first.inputs["evidence"], second.inputs["evidence"]) == ([], [steps[0].as_evidence()])
+    assert second.target == {"candidate_id": "b", "outcome": 5} and first.group == second.group
+    assert [record.target["outcome"] for record in read(outcome="completed")] == [0, 1]
+    with pytest.raises(InputError, match=r"data\.columns\.outcome"):
+        read()
+    with pytest.raises(InputError, match=r"1\.json.*'aim'"):
+        read(goal="aim")
+
+
+def test_a_planner_retrained_on_its_own_outcomes_does_better(tmp_path):
+    repaired = simulate(tmp_path, first=40, later=120, unseen=80)
+    best = repaired.pop("retrained Planner")
+    assert all(best.value > other.value for other in repaired.values())
