@@ -1,13 +1,14 @@
 """Paired differences between the arms of an ablation and the full model."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from tensorcode.checks import Json
 from tensorcode.lightning.directions import LOWER_IS_BETTER, oriented
+from tensorcode.lightning.metrics import mean
 
 from .run_folder import RunFolder
 from .sweep import Outcome
@@ -22,17 +23,13 @@ def paired_interval(by_seed: Values, by_row: Values | None) -> tuple[float, floa
     """95% bounds on the mean difference, over other seeds and other rows like these.
 
     Seeds alone would call any steady gap real, even that of one row; rows alone would leave out
-    the luck of training. The two variances are added, with Welch's degrees of freedom. Noise that
-    belongs to neither counts in both, so the interval errs on the wide side.
+    the luck of training. Their Student intervals are added in quadrature (Banerjee's rule), which
+    errs on the wide side, where Welch's falls short with three seeds.
     """
     if len(by_seed) < 2:
         return None
-    samples = [sample for sample in (by_seed, by_row) if sample is not None and len(sample) > 1]
-    variances = np.array([sample.var(ddof=1) / len(sample) for sample in samples])
-    centre, half = float(by_seed.mean()), 0.0
-    if total := variances.sum():
-        freedom = 1 / np.sum((variances / total) ** 2 / [len(sample) - 1 for sample in samples])
-        half = float(stdtrit(freedom, 0.975) * total**0.5)
+    estimates = [mean(sample) for sample in (by_seed, by_row) if sample is not None]
+    centre, half = estimates[0].value, math.hypot(*(one.high - one.value for one in estimates))
     return centre - half, centre + half
 
 

@@ -94,7 +94,8 @@ class _Job:
 
 def _varied(of_job: Sequence[str], of_sweep: Sequence[str]) -> dict[str, str]:
     parse = OverridesParser.create().parse_overrides
-    fixed = {one.key_or_group for one in parse(list(of_sweep)) if not one.is_sweep_override()}
+    given = {one.key_or_group: one for one in parse(list(of_sweep))}  # the last of each counts
+    fixed = {key for key, one in given.items() if not one.is_sweep_override()}
     return {
         one.key_or_group: one.get_value_element_as_str().strip("'\"")
         for one in parse(list(of_job))

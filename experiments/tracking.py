@@ -1,5 +1,6 @@
 """The `logger` group: Weights & Biases, TensorBoard or any other Lightning logger, on rank 0."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,8 +50,10 @@ def _wandb_run(section: Json) -> Iterator[WandbLogger]:
         raise InputError(
             f"Weights & Biases cannot start: {error}\nRun `wandb login` or set logger.mode=offline."
         ) from None
-    with run:
+    try:
         yield logger
+    finally:
+        run.finish(exit_code=int(sys.exception() is not None))
 
 
 def log_results(loggers: Sequence[Logger], record: Json, details: Details) -> None:

@@ -1,0 +1,151 @@
+"""Two ranks against one. The ranks are two torchrun nodes on loopback, started once."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from tensorcode.experiments.placement import free_port
+from tests.conftest import ROOT
+from tests.interruptions import NoDropout, assert_identical, last_checkpoint, settings_of, status_of
+from tests.jobs import JOBS
+from tests.ranks import own_trainer
+from tests.running import tickets, write_jsonl
+
+pytestmark = pytest.mark.xdist_group("ranks")
+
+STEPS = ["batch_size=7", "trainer.max_steps=3", "trainer.log_every_n_steps=1"]
+FSDP = "trainer.strategy=fsdp"
+# With 54 training rows, the second step has one row, which leaves a rank without any.
+UNEVEN = ["batch_size=53", "micro_batch_size=13"]
+VARIANTS = {job: (job, []) for job in JOBS} | {
+    "uneven": ("decision", UNEVEN),
+    "bypassed": ("decision", ["workspace_ablation=bypass", "export=false"]),
+    "zeroed": ("tuned_investigator", ["workspace_ablation=zero", "export=false"]),
+    "shuffled": ("tuned_investigator", ["data.evidence=shuffled", "model.warm_start=false"]),
+    "removed": ("tuned_investigator", ["data.evidence=removed", "model.slots=1", "model.steps=1"]),
+    "one_validation_row": ("decision", ["data.val={one_row}"]),
+    "sharded_uneven": ("tuned_investigator", [*UNEVEN, FSDP]),
+    "sharded_chatbot": ("chatbot", [FSDP]),
+    "sharded_verifier": ("verifier", [FSDP]),
+}
+
+
+class Pair:
+    def __init__(self, folder):
+        self.folder, self.scenarios, self.results = folder, {}, []
+        self.one_row = write_jsonl(folder / "one.jsonl", tickets(1, seed=1))
+        self.jobs = {}
+
+    def overrides(self, job, *more):
+        if job not in self.jobs:
+            (self.folder / f"data-{job}").mkdir()
+            self.jobs[job] = JOBS[job](self.folder / f"data-{job}")
+        return [*self.jobs[job], *STEPS, *(text.format(one_row=self.one_row) for text in more)]
+
+    def add(self, name, job, *more, into=None, **options):
+        settings = settings_of(self.folder / (into or name), self.overrides(job, *more))
+        self.scenarios[name] = {"settings": settings, **options}
+
+    def play(self):
+        (plan := self.folder / "plan.json").write_text(json.dumps(list(self.scenarios.values())))
+        torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2"]
+        torchrun += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+        nodes = [
+            subprocess.Popen(
+                [*torchrun, f"--node-rank={node}", "-m", "tests.ranks", plan], cwd=ROOT
+            )
+            for node in (0, 1)
+        ]
+        try:
+            assert [node.wait(timeout=500) for node in nodes] == [0, 0]
+        finally:
+            for node in nodes:
+                node.terminate()
+        self.results = [json.loads(plan.with_name(f"rank{n}.json").read_text()) for n in (0, 1)]
+
+    def outcomes(self, name):
+        return [of_rank[list(self.scenarios).index(name)] for of_rank in self.results]
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    pair = Pair(tmp_path_factory.mktemp("ranks"))
+    for name, (job, more) in VARIANTS.items():
+        pair.add(name, job, *more)
+    for kind in ("ddp", "fsdp"):
+        job = "tuned_investigator", f"trainer.strategy={kind}"
+        pair.add(f"{kind} whole", *job, dropout=True)
+        pair.add(f"{kind} stopped", *job, dropout=True, stop_at=[2], into=f"{kind} resumed")
+        pair.add(f"{kind} resumed", *job, dropout=True)
+    pair.add("handed over", "tuned_investigator", FSDP, stop_at=[2])
+    pair.add("own trainer", "decision", own=True)
+    pair.add("nothing to shard", "decision", FSDP)
+    pair.play()
+    return pair
+
+
+def record_in(folder):
+    return json.loads((folder / "evaluation.json").read_text())
+
+
+def assert_same_training(ours: Path, theirs: Path):
+    """An optimiser's moments are sums of the gradients and of their squares."""
+    one, other = last_checkpoint(ours), last_checkpoint(theirs)
+    for step, expected in zip(*(c["tensorcode"]["history"] for c in (one, other)), strict=True):
+        assert step == pytest.approx(expected, rel=2e-3, abs=1e-5)
+    states = [checkpoint["optimizer_states"][0]["state"].values() for checkpoint in (one, other)]
+    found, wanted = (
+        torch.cat([v.flatten() for s in of for v in s.values() if v.ndim]) for of in states
+    )
+    assert wanted.norm() > 0 and (found - wanted).norm() < 1e-3 * wanted.norm()
+    assert record_in(ours)["training"]["examples"] == record_in(theirs)["training"]["examples"]
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_two_ranks_train_and_evaluate_as_one(pair, tmp_path, name):
+    job, more = VARIANTS[name]
+    assert pair.outcomes(name) == [0, 0]
+    alone = pair.overrides(job, *more, "trainer.strategy=auto", "micro_batch_size=null")
+    assert status_of(settings_of(tmp_path, [*alone, "export=false"]), NoDropout()) == 0
+    assert_same_training(pair.folder / name, tmp_path)
+    ours, theirs = record_in(pair.folder / name), record_in(tmp_path)
+    assert ours["training"]["ranks"] == 2
+    # An interval's width shows how many rows were counted.
+    for metric, bounds in theirs["intervals"]["baselines"]["untrained"].items():
+        assert ours["intervals"]["baselines"]["untrained"][metric] == pytest.approx(bounds)
+
+
+@pytest.mark.parametrize("kind", ["ddp", "fsdp"])
+def test_a_signal_to_one_rank_stops_both_and_they_resume_exactly(pair, kind):
+    assert pair.outcomes(f"{kind} stopped") == [143, 143]
+    assert_identical(pair.folder / f"{kind} whole", pair.folder / f"{kind} resumed")
+
+
+def test_a_sharded_run_goes_on_in_one_process_and_exports_an_ordinary_artifact(pair):
+    handed_over = pair.folder / "handed over"
+    assert last_checkpoint(handed_over)["global_step"] == 2
+    assert (
+        status_of(settings_of(handed_over, pair.overrides("tuned_investigator")), NoDropout()) == 0
+    )
+    assert_same_training(handed_over, pair.folder / "tuned_investigator")
+    sharded, plain = (
+        load_file(pair.folder / f"{kind} whole" / "artifact" / "model.safetensors")
+        for kind in ("fsdp", "ddp")
+    )
+    torch.testing.assert_close(sharded, plain, rtol=0, atol=1e-3)
+
+
+def test_fsdp_without_a_foundation_is_refused(pair):
+    assert all("no foundation layers" in outcome for outcome in pair.outcomes("nothing to shard"))
+
+
+def test_a_users_own_ddp_trainer_gives_one_ranks_results(pair):
+    alone = own_trainer(pair.scenarios["own trainer"]["settings"], devices=1)
+    for history in pair.outcomes("own trainer"):
+        assert len(history) == len(alone) > 0
+        assert history == [pytest.approx(row, rel=2e-3, abs=1e-5) for row in alone]
