@@ -61,8 +61,10 @@ class Embedder:
         if not self._layers:
             return nn.functional.normalize(torch.stack([_word_counts(text) for text in texts]))
         rows = Ragged.of([tokens.ids for tokens in self.tokenize(texts)])
-        with evaluating(self._layers[0]):
-            means = by_packs(self._means, rows, self._tool.device).float().cpu()
+        device = self._tool.device
+        # Vectors are kept, so they must not depend on the caller's precision.
+        with evaluating(self._layers[0]), torch.autocast(device.type, enabled=False):
+            means = by_packs(self._means, rows, device).float().cpu()
         if not means.isfinite().all():
             raise InputError("the embeddings are not finite: the encoder's weights are damaged")
         return nn.functional.normalize(means)
