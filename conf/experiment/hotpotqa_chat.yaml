@@ -4,6 +4,8 @@ defaults:
   - override /tool: chatbot
 
 output_dir: runs/hotpotqa_chat
+model:
+  max_new_tokens: 32
 data:
   train: hotpotqa/hotpot_qa/distractor:train
   test: hotpotqa/hotpot_qa/distractor:validation
