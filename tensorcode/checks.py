@@ -35,7 +35,7 @@ def plain(value: Any, field: str = "value", _depth: int = 0) -> Any:
     if hasattr(value, "tolist"):
         return plain(value.tolist(), field, _depth + 1)
     if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
-        return [plain(item, field, _depth + 1) for item in value]
+        return [item if type(item) is str else plain(item, field, _depth + 1) for item in value]
     raise refusal(field, "JSON data", value)
 
 
@@ -52,12 +52,17 @@ def text(value: object, field: str) -> str:
     return _encodable(value, field)
 
 
+def is_encodable(value: str) -> bool:
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
 def _encodable(value: str, field: str) -> str:
-    if not value.isascii():
-        try:
-            value.encode()
-        except UnicodeEncodeError:
-            raise InputError(f"{field} holds half of a Unicode surrogate pair") from None
+    if not (value.isascii() or is_encodable(value)):
+        raise InputError(f"{field} holds half of a Unicode surrogate pair")
     return value
 
 

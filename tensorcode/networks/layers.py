@@ -20,7 +20,7 @@ class Wrapped(nn.Module, Generic[Inner]):
         self.module = module
 
     def forward(self, values: Tensor) -> Tensor:
-        result: Tensor = self.module.forward(values)
+        result: Tensor = self.module(values)
         return result
 
 

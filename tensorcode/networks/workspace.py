@@ -1,15 +1,19 @@
 """The workspace: a few learned slots that read a set of rows and relate to each other."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tensorcode import checks
 from tensorcode.limits import MAX_DIMENSIONS, MAX_SLOTS, MAX_STEPS
 from tensorcode.networks.layers import Perceptron, Wrapped, linear, masked_mean
+from tensorcode.networks.twin import Twin, softmax
 
 ABLATIONS = ("zero", "bypass")
+# Above this many multiplications in one product, NumPy's BLAS would start threads of its own.
+_TINY_PRODUCT = 2**18
 
 
 def checked_ablation(ablation: object) -> str | None:
@@ -38,24 +42,25 @@ class Workspace(nn.Module):
         self.relation_key = linear(d, d, bias=False)
         self.relation_value = linear(d, d, bias=False)
         self.update = Wrapped(Perceptron(d, 2 * d, d))
+        self._twin = Twin()
 
     def forward(self, rows: Tensor, mask: Tensor) -> Reading:
         """Read finite rows [B, N, d]; each example needs one true in its mask [B, N]."""
+        if self._is_tiny(rows):
+            hidden = np.where(mask.numpy(), np.float32(0), np.float32(-np.inf))
+            twin = self._twin.of(self)
+            with np.errstate(all="ignore"):  # as in PyTorch, callers check the result
+                reading = _read(twin, twin.queries[None], rows.numpy(), hidden)
+            return Reading(*map(torch.from_numpy, reading))
+        slots = self.queries.expand(len(rows), -1, -1)
+        return _read(self, slots, rows, torch.where(mask, 0.0, -torch.inf).to(rows.dtype))
+
+    def _is_tiny(self, rows: Tensor) -> bool:
+        if not torch.is_inference_mode_enabled() or not rows.is_cpu or len(rows) > 1:
+            return False
         count, d = self.queries.shape
-        scale = d**-0.5
-        hidden = torch.where(mask, 0.0, -torch.inf).to(rows.dtype).unsqueeze(1)
-        columns = rows.transpose(1, 2)
-        slots = self.queries.expand(len(rows), count, d)
-        for _ in range(self.steps):
-            # `key` and `value` are linear, so they act on the K slots and not on the N rows.
-            probes = self.query(slots) @ self.key.module.weight
-            attention = torch.baddbmm(hidden, probes, columns, alpha=scale).softmax(-1)
-            read = self.value(torch.bmm(attention, rows))
-            slots = self.refine(read.reshape(-1, d), slots.reshape(-1, d)).view(-1, count, d)
-            keys = self.relation_key(slots).transpose(1, 2)
-            relations = (torch.bmm(self.relation_query(slots), keys) * scale).softmax(-1)
-            slots = slots + self.update(torch.bmm(relations, self.relation_value(slots)))
-        return Reading(slots, attention, relations)
+        in_float32 = rows.dtype == self.queries.dtype == torch.float32
+        return in_float32 and count * d * max(3 * d, rows.shape[1]) <= _TINY_PRODUCT
 
     @torch.no_grad()
     def start_as_mean(self) -> None:
@@ -68,6 +73,21 @@ class Workspace(nn.Module):
         self.refine.weight_ih[2 * d :] = torch.eye(d)
         # An update gate that is almost shut, yet still has a gradient.
         self.refine.bias_ih[d : 2 * d] = -4.0
+
+
+def _read(workspace: Any, slots: Any, rows: Any, hidden: Any) -> Reading:
+    """The arithmetic, on tensors or on arrays. `hidden` [B, N] is −∞ for padding, else 0."""
+    w, (_, count, d) = workspace, slots.shape
+    columns, hidden, scale = rows.mT, hidden[:, None], d**-0.5
+    for _ in range(w.steps):
+        # `key` and `value` are linear, so they act on the K slots and not on the N rows.
+        probes = w.query(slots) @ w.key.module.weight * scale
+        attention = softmax(probes @ columns + hidden)
+        read = w.value(attention @ rows)
+        slots = w.refine(read.reshape(-1, d), slots.reshape(-1, d)).reshape(-1, count, d)
+        relations = softmax(w.relation_query(slots) @ w.relation_key(slots).mT * scale)
+        slots = slots + w.update(relations @ w.relation_value(slots))
+    return Reading(slots, attention, relations)
 
 
 def summarise(slots: Tensor, rows: Tensor, mask: Tensor, ablation: str | None) -> Tensor:

@@ -1,9 +1,10 @@
 """The word vocabulary of tools that have no foundation."""
 
 import re
+import string
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice, repeat
+from itertools import count, islice, repeat
 
 from tensorcode import checks
 from tensorcode.errors import InputError
@@ -12,10 +13,24 @@ from tensorcode.text.tokenizer import Tokens
 UNKNOWN_ID = 0
 FOUNDATION_VOCABULARY = ["<foundation>"]
 _WORD = re.compile(r"\w+|[^\w\s]")
+_PLAIN_BYTES = (string.ascii_letters + string.digits + "_ ").encode()
+_SHORT = 64
+_REMEMBERED_TEXTS = 20_000
 
 
 def words(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
+    """The matches of the format's word pattern."""
+    folded = text.casefold()
+    if len(folded) < _SHORT:
+        return _WORD.findall(folded)
+    # On a long text, putting spaces around its few kinds of marks and splitting is twice as fast.
+    rest = folded.encode(errors="surrogatepass").translate(None, _PLAIN_BYTES)
+    marks = [mark for mark in set(rest.decode(errors="surrogatepass")) if not mark.isalnum()]
+    if len(marks) > _SHORT:
+        return _WORD.findall(folded)
+    for mark in marks:
+        folded = folded.replace(mark, f" {mark} ")
+    return folded.split()
 
 
 def build_vocabulary(texts: Iterable[str], max_size: int, min_count: int = 1) -> list[str]:
@@ -38,23 +53,32 @@ def refuse_unmatchable(entries: Iterable[str]) -> None:
 class Vocabulary:
     def __init__(self, entries: object) -> None:
         listed = checks.items(entries, "vocabulary", minimum=1)
-        self._ids = {
-            checks.identifier(entry, "a vocabulary entry"): id_
-            for id_, entry in enumerate(listed, start=1)
-        }
+        if set(map(type, listed)) != {str} or not all(listed):
+            listed = [checks.identifier(entry, "a vocabulary entry") for entry in listed]
+        self._ids = dict(zip(listed, count(1)))
         if len(self._ids) != len(listed):
             raise InputError(f"vocabulary repeats {Counter(listed).most_common(1)[0][0]!r:.60}")
         self.unknown_id: int | None = UNKNOWN_ID
+        self._recent: dict[tuple[str, int], Tokens] = {}  # labels come back in every call
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_recent": {}}  # a pickled tool does not carry its inputs along
 
     def __len__(self) -> int:
         """The number of ids, the unknown word included."""
         return len(self._ids) + 1
 
     def encode(self, texts: Sequence[str], limit: int) -> list[Tokens]:
-        look_up, unknown = self._ids.get, repeat(UNKNOWN_ID)
+        look_up, unknown, recent = self._ids.get, repeat(UNKNOWN_ID), self._recent
         encoded = []
         for text in texts:
-            found = words(text)
-            ids = list(map(look_up, islice(found, limit), unknown)) or [UNKNOWN_ID]
-            encoded.append(Tokens(ids, max(len(found), 1)))
+            if len(text) >= _SHORT or (tokens := recent.get((text, limit))) is None:
+                found = words(text)
+                ids = list(map(look_up, islice(found, limit), unknown)) or [UNKNOWN_ID]
+                tokens = Tokens(ids, len(found) or 1)
+                if len(text) < _SHORT:
+                    recent[text, limit] = tokens
+            encoded.append(tokens)
+        if len(recent) > _REMEMBERED_TEXTS:
+            recent.clear()
         return encoded

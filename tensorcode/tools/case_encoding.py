@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, chain
+from typing import Any
 
+import numpy as np
 import torch
 
+from tensorcode.networks.bags import bag_means
 from tensorcode.networks.batches import Batch, Ragged, to_device
 from tensorcode.networks.packing import mean_by_text
 from tensorcode.networks.ranker import RankerNetwork, Ranking
@@ -53,6 +57,21 @@ def batch_of(
         Ragged.of([[number[text] for text in row] for row in candidate_rows]),
     )
     return batch, list(packed)
+
+
+def rank_alone(
+    network: RankerNetwork, case: CaseTexts, tokens: Mapping[str, Tokens], ablation: str | None
+) -> Ranking:
+    """Rank one case on a vocabulary. It needs no padding, so no batch is built."""
+    context = [id_ for text in case.context for id_ in tokens[text].ids]
+    candidates = [tokens[text].ids for text in case.candidates]
+    size = len(context)
+    bounds = np.fromiter(chain(range(size), accumulate(map(len, candidates), initial=size)), int)
+    ids = np.fromiter(chain(context, *candidates), int, bounds[-1])
+    table: Any = network.encode.module.weight
+    bags = bag_means(table, torch.from_numpy(ids), torch.from_numpy(bounds))[None]
+    mask = torch.from_numpy(np.ones((1, size), bool))
+    return network.compare(bags[:, :size], bags[:, size:], mask, ablation)
 
 
 def rank_with_cache(

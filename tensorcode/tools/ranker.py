@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,13 +17,20 @@ from tensorcode.networks.foundation import Foundation, config_json, max_position
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.pairs import among
 from tensorcode.networks.ranker import Ranking
+from tensorcode.networks.twin import softmax
 from tensorcode.networks.workspace import checked_ablation
 from tensorcode.text.prompts import Prompts
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.text.vocabulary import Vocabulary, refuse_unmatchable
 from tensorcode.tools.base import PretrainedModule, refuse_context
 from tensorcode.tools.candidate_cache import CandidateCache
-from tensorcode.tools.case_encoding import CaseTexts, batch_of, rank_with_cache, similar_sizes
+from tensorcode.tools.case_encoding import (
+    CaseTexts,
+    batch_of,
+    rank_alone,
+    rank_with_cache,
+    similar_sizes,
+)
 from tensorcode.tools.ranker_config import ARCHITECTURES, DEFAULTS, build_ranker, token_limit
 from tensorcode.tools.ranking_inputs import Case, RankingKeys, checked_candidates, checked_case
 from tensorcode.tools.ranking_session import RankingSession
@@ -160,7 +168,7 @@ class Ranker(PretrainedModule):
         ablation = checked_ablation(ablation)
         texts = [self.texts_of(case) for case in cases]
         tokens = self._tokens_of(texts)
-        cut = {text for text, encoded in tokens.items() if encoded.cut}
+        cut = _cut(tokens)
         receipts: list[Json] = [{}] * len(cases)
         with evaluating(self.rank), torch.inference_mode():
             for group in similar_sizes(texts, lambda t: len(tokens[t].ids), self.rank.batch_rows):
@@ -168,8 +176,9 @@ class Ranker(PretrainedModule):
                     ranking = self._rank([texts[index] for index in group], tokens, ablation)
                 columns = self._columns(ranking, [len(texts[index].candidates) for index in group])
                 for index, row in zip(group, zip(*columns, strict=True), strict=True):
-                    sizes = [len(tokens[text].ids) for text in texts[index].context]
-                    receipts[index] = self._receipt(cases[index], sizes, cut, *row)
+                    context = [tokens[text].ids for text in texts[index].context]
+                    receipts[index] = self._receipt(cases[index], context, *row)
+                    receipts[index] |= self._coverage(cases[index], context, cut)
         return receipts
 
     def _tokens_of(self, cases: Sequence[CaseTexts]) -> dict[str, Tokens]:
@@ -181,30 +190,29 @@ class Ranker(PretrainedModule):
     def _rank(
         self, cases: Sequence[CaseTexts], tokens: Mapping[str, Tokens], ablation: str | None
     ) -> Ranking:
-        if self.rank.foundation and self.rank.reads_texts_alone:
-            return rank_with_cache(self.rank, cases, tokens, self._cache, ablation)
-        batch, _ = batch_of(self.rank, cases, tokens)
-        return self.rank.forward(to_device(batch, self.rank.workspace.queries.device), ablation)
+        network = self.rank
+        device = network.workspace.queries.device
+        if isinstance(self.tokenizer, Vocabulary):
+            if len(cases) == 1 and device.type == "cpu":
+                return rank_alone(network, cases[0], tokens, ablation)
+        elif network.reads_texts_alone:
+            return rank_with_cache(network, cases, tokens, self._cache, ablation)
+        batch, _ = batch_of(network, cases, tokens)
+        return network.forward(to_device(batch, device), ablation)
 
     def _columns(self, ranking: Ranking, counts: list[int]) -> tuple[Any, ...]:
-        scores = ranking.scores.cpu()
-        if not scores.isfinite().all():
+        scores, attention, relations = (part.float().cpu().numpy() for part in ranking)
+        if not np.isfinite(scores).all():
             raise InputError("the scores are not finite: the weights are damaged or diverged")
         if min(counts) < scores.shape[1]:
-            padding = torch.arange(scores.shape[1]) >= torch.tensor(counts).unsqueeze(1)
-            scores = scores.masked_fill(padding, -torch.inf)
-        return (
-            scores.tolist(),
-            scores.softmax(1).tolist(),
-            ranking.attention.float().cpu().numpy(),
-            ranking.relations.tolist(),
-        )
+            scores[np.arange(scores.shape[1]) >= np.array(counts)[:, None]] = -np.inf
+        probabilities = softmax(scores.astype(np.float64))
+        return scores.tolist(), probabilities.tolist(), attention, relations.tolist()
 
     def _receipt(
         self,
         case: Case,
-        context_sizes: list[int],
-        cut: set[str],
+        context: list[list[int]],
         scores: list[float],
         probabilities: list[float],
         attention: Any,
@@ -222,10 +230,10 @@ class Ranker(PretrainedModule):
                 {**candidate, "predicted_score": score}
                 for candidate, score in zip(case.candidates, scores, strict=False)
             ]
-        unsourced = len(context_sizes) - len(case.evidence)
-        source_ids: list[str | None] = [None] * sum(context_sizes[:unsourced])
-        for source, size in zip(case.evidence, context_sizes[unsourced:], strict=True):
-            source_ids += [source["source_id"]] * size
+        unsourced = len(context) - len(case.evidence)
+        source_ids: list[str | None] = [None] * sum(map(len, context[:unsourced]))
+        for source, ids in zip(case.evidence, context[unsourced:], strict=True):
+            source_ids += [source["source_id"]] * len(ids)
         return {
             "selected_id": candidates[scores.index(max(scores))]["id"],
             "candidates": candidates,
@@ -233,17 +241,28 @@ class Ranker(PretrainedModule):
             "attention": attention[:, : len(source_ids)].tolist(),
             "attention_source_ids": source_ids,
             "relations": relations,
-            **self.truncation(case, cut),
         }
 
-    def truncation(self, case: Case, cut: set[str] | None = None) -> Json:
-        """The receipt's fields that say which texts were cut at the token limit."""
-        if cut is None:
-            tokens = self._tokens_of([self.texts_of(case)])
-            cut = {text for text, encoded in tokens.items() if encoded.cut}
+    def coverage(self, case: Case) -> Json:
+        """The receipt's fields that say what was cut, and how much was unknown to the tokenizer."""
+        texts = self.texts_of(case)
+        tokens = self._tokens_of([texts])
+        return self._coverage(case, [tokens[text].ids for text in texts.context], _cut(tokens))
+
+    def _coverage(self, case: Case, context: list[list[int]], cut: set[str]) -> Json:
+        unknown_id: Any = self.tokenizer.unknown_id
+        unknown = sum([ids.count(unknown_id) for ids in context])
         truncated = {
             self.keys.task: case.task in cut,
             "source_ids": [s["source_id"] for s in case.evidence if s["text"] in cut],
             "candidate_ids": [c["id"] for c in case.candidates if c["text"] in cut] if cut else [],
         }
-        return {"input_truncated": any(truncated.values()), "truncated": truncated}
+        return {
+            "input_truncated": any(truncated.values()),
+            "truncated": truncated,
+            "unknown_token_share": unknown / max(sum(map(len, context)), 1),
+        }
+
+
+def _cut(tokens: Mapping[str, Tokens]) -> set[str]:
+    return {text for text, (ids, full_length, _) in tokens.items() if full_length > len(ids)}

@@ -50,12 +50,13 @@ class Target(NamedTuple):
 
 
 def checked_case(inputs: object, keys: RankingKeys, *, needs_candidates: bool = True) -> Case:
-    given = checks.fields(inputs, "the input", optional=None)
+    given = inputs if type(inputs) is dict else checks.fields(inputs, "the input")
     _refuse_unknown_keys(given, keys)
-    checks.fields(given, "the input", keys[: 1 + needs_candidates])
+    if keys.task not in given or (needs_candidates and keys.candidates not in given):
+        checks.fields(given, "the input", keys)
     return Case(
         checks.text(given[keys.task], keys.task),
-        checked_evidence(given.get("evidence", [])),
+        checked_evidence(given["evidence"]) if "evidence" in given else [],
         checked_candidates(given[keys.candidates], keys.candidates)
         if keys.candidates in given
         else [],
@@ -102,7 +103,8 @@ def _is_simple(entry: Any, id_key: str) -> bool:
     name, text = entry.get(id_key), entry.get("text")
     if type(name) is not str or type(text) is not str or not name:
         return False
-    return 0 < len(text) <= MAX_TEXT_CHARACTERS and text.isascii() and not text.isspace()
+    is_text = 0 < len(text) <= MAX_TEXT_CHARACTERS and not text.isspace()
+    return is_text and name.isascii() and (text.isascii() or checks.is_encodable(text))
 
 
 def checked_dialogue(value: object) -> list[Json]:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 VERSION = 1
 _ADDED_BY_THE_TOOL = ("predicted_score", "probability", "verifications", "joint_verification")
 # These follow from the inputs, so the file stays standard and loading adds them again.
-_NOT_IN_THE_FORMAT = ("input_truncated", "truncated")
+_NOT_IN_THE_FORMAT = ("input_truncated", "truncated", "unknown_token_share")
 
 
 class RankingSession:
@@ -96,7 +96,7 @@ class RankingSession:
         for key, wanted in expected.items():
             if key not in receipt or receipt[key] != wanted:
                 raise InputError(f"receipt.{key} disagrees with the inputs or the previous receipt")
-        return entry | {"receipt": receipt | (self.tool.truncation(case) if ranked else {})}
+        return entry | {"receipt": receipt | (self.tool.coverage(case) if ranked else {})}
 
 
 def _without(fields: Json, keys: tuple[str, ...]) -> Json:

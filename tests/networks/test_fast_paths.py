@@ -14,6 +14,7 @@ from tensorcode.networks.foundation import Foundation
 from tensorcode.networks.losses import cross_entropy, kl_divergence
 from tensorcode.networks.packing import pack
 from tensorcode.networks.ranker import RankerNetwork, ranking_batch
+from tensorcode.networks.workspace import Workspace
 from tests import tiny
 
 token_rows = st.lists(st.lists(st.integers(0, 19), min_size=1, max_size=30), min_size=1, max_size=6)
@@ -92,3 +93,20 @@ def test_losses_ignore_padding_and_agree_with_pytorch():
         scores.log_softmax(1), teacher[:, :4].softmax(1), reduction="sum"
     )
     torch.testing.assert_close(kl_divergence(padded, teacher, mask).sum(), expected)
+
+
+def test_the_numpy_twin_reads_as_the_workspace_does_whatever_happens_to_its_weights():
+    workspace, rows = Workspace(8, 3, 2), torch.randn(1, 5, 8)
+    mask = torch.tensor([[True, True, False, True, False]])
+    changes = [
+        lambda: None,
+        lambda: workspace.queries.data.add_(1),
+        lambda: setattr(workspace.refine.bias_ih, "data", torch.randn(24)),
+        lambda: setattr(workspace.value, "module", nn.Linear(8, 8, bias=False)),
+    ]
+    for change in changes:
+        change()
+        with torch.inference_mode():
+            assert workspace._is_tiny(rows)
+            through_numpy = workspace(rows, mask)
+        torch.testing.assert_close(through_numpy, workspace(rows, mask))

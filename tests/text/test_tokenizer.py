@@ -1,10 +1,12 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tensorcode.text.prompts import Prompts
 from tensorcode.text.tokenizer import StoredTokenizer
-from tensorcode.text.vocabulary import Vocabulary, build_vocabulary, refuse_unmatchable
+from tensorcode.text.vocabulary import Vocabulary, build_vocabulary, refuse_unmatchable, words
 from tests import tiny
 
 PLAIN = tiny.tokenizer()
@@ -40,3 +42,9 @@ def test_every_word_of_a_built_vocabulary_can_match(texts):
 def test_prompts_refuse_placeholders_that_nothing_fills():
     with pytest.raises(ValueError, match=r"prompts\.dialogue uses \['task'\]"):
         Prompts({"dialogue": "${task}"})
+
+
+@given(st.lists(st.text() | st.text("aß_ .,\t\x1c\u00a0\u0301½²—中"), min_size=8).map("".join))
+def test_words_are_the_matches_of_the_formats_pattern(text):
+    for length in (text, text * 20):
+        assert words(length) == re.findall(r"\w+|[^\w\s]", length.casefold())
