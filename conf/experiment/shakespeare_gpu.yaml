@@ -10,12 +10,12 @@ model:
   n_heads: 6
   n_layers: 6
   max_seq: 256
-  dropout: 0.3
+  dropout: 0.2
 optimizer:
-  lr: 0.003
-  weight_decay: 1.0
+  lr: 0.005
+  weight_decay: 1.5
 early_stopping:
   patience: null
 trainer:
-  max_epochs: 30
+  max_epochs: 24
   check_val_every_n_epoch: 3
