@@ -17,6 +17,7 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.networks import t5
 from tensorcode.networks.batches import EXACT, Batch, Padding, Ragged
+from tensorcode.networks.beam_search import beam_search
 from tensorcode.networks.foundation import build_model, quiet_transformers
 from tensorcode.networks.token_loss import IGNORED, token_losses
 
@@ -96,12 +97,13 @@ def encode(model: Any, ids: Tensor, mask: Tensor) -> Tensor:
 
 
 def target_losses(model: Any, memory: Tensor, mask: Tensor, batch: Batch) -> Tensor:
-    """The summed teacher-forced loss [B] of each target."""
+    """The summed teacher-forced loss of each target. Each memory may have several in a run."""
     labels, places = batch["labels"], batch["labelled"]
     if t5.supports(model):
         head, states = model.lm_head, t5.decode(model, labels, memory, mask)
     else:
-        inputs = _decoder_inputs(memory, mask) | {"use_cache": False, "return_dict": True}
+        each = (part.repeat_interleave(len(labels) // len(memory), 0) for part in (memory, mask))
+        inputs = _decoder_inputs(*each) | {"use_cache": False, "return_dict": True}
         head, states = nn.Identity(), model(**inputs, labels=labels).logits
     losses = token_losses(
         head, states.flatten(0, 1).index_select(0, places), labels.flatten()[places]
@@ -125,11 +127,16 @@ def generate(
     plain = all(value is None or key in _NEUTRAL for key, value in vars(settings).items())
     start = settings.decoder_start_token_id
     has_start = isinstance(start, int) and 0 <= start < model.config.vocab_size
-    if beams in (None, 1) and plain and has_start and t5.supports(model):
+    few_beams = 16 * (beams or 1) <= model.config.vocab_size  # the first step has to fill them
+    if plain and has_start and few_beams and t5.supports(model):
         ends = settings.eos_token_id
         ends = ends if isinstance(ends, list) else [ends]
+        decoding = t5.Decoding(model, memory, mask, limit)
+        first = torch.full((len(memory), 1), start, device=memory.device)
+        if beams and beams > 1:
+            return [[start, *ids] for ids in beam_search(decoding, first, beams, ends, limit)]
         outputs = [[start] for _ in memory]
-        for step in t5.greedy(model, memory, mask, start, ends, limit):
+        for step in t5.greedy(decoding, first, ends, limit):
             for row, token in step:
                 outputs[row].append(token)
                 if on_ids:

@@ -50,35 +50,54 @@ def decode(model: Any, labels: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
     return _for_head(model, _run(stack, ids, bias, _for_products(memory), _hiding(mask)))
 
 
-def greedy(
-    model: Any, memory: Tensor, mask: Tensor, start: int, ends: list[int], limit: int
-) -> Iterator[list[tuple[int, int]]]:
-    """At each step, (row, likeliest token) for every row that has not ended yet."""
-    stack, hidden = model.decoder, _hiding(mask)
-    distances = _first_attention(stack).compute_bias(limit, 1).flip(2).transpose(2, 3)
-    sources = [_seen(block.layer[1].EncDecAttention, memory) for block in stack.block]
-    pasts: list[Seen | None] = [None] * len(sources)
-    rows = list(range(len(memory)))
-    ids = torch.full((len(rows), 1), start, device=memory.device)
-    for step in range(limit):
-        states = stack.embed_tokens(ids)
+class Decoding:
+    """The decoder one token at a time. The beams of a prompt share its keys and values."""
+
+    def __init__(self, model: Any, memory: Tensor, mask: Tensor, limit: int) -> None:
+        stack, self.model, self.hidden = model.decoder, model, _hiding(mask)
+        self.distances = _first_attention(stack).compute_bias(limit, 1).flip(2).transpose(2, 3)
+        self.sources = [_seen(block.layer[1].EncDecAttention, memory) for block in stack.block]
+        self.pasts: list[Seen | None] = [None] * len(self.sources)
+        self.steps = 0
+
+    def logits(self, ids: Tensor) -> Tensor:
+        """From the latest token of each beam [prompts, beams] to [prompts, beams, vocabulary]."""
+        stack, pasts, self.steps = self.model.decoder, self.pasts, self.steps + 1
+        states = stack.embed_tokens(ids.view(-1, 1))
         # A copy, as GPU attention kernels need an aligned bias.
-        bias = distances[..., limit - 1 - step :].clone(memory_format=torch.contiguous_format)
+        bias = self.distances[..., -self.steps :].clone(memory_format=torch.contiguous_format)
         for index, block in enumerate(stack.block):
             states, pasts[index] = _self_attention(block.layer[0], states, bias, pasts[index])
-            states = _cross_attention(block.layer[1], states, sources[index], hidden)
+            states = _cross_attention(block.layer[1], states, self.sources[index], self.hidden)
             states = _feed_forward(block.layer[2], states)
-        ids = model.lm_head(_for_head(model, _norm(stack.final_layer_norm, states))).argmax(-1)
+        states = _for_head(self.model, _norm(stack.final_layer_norm, states))
+        logits: Tensor = self.model.lm_head(states).view(*ids.shape, -1)
+        return logits
+
+    def keep(self, beams: list[int], prompts: list[int]) -> None:
+        kept = torch.tensor(beams, device=self.hidden.device)
+        self.pasts = [past and past.rows(kept) for past in self.pasts]
+        if len(prompts) < len(self.hidden):
+            kept = kept.new_tensor(prompts)
+            self.hidden = self.hidden[kept]
+            self.sources = [source.rows(kept) for source in self.sources]
+
+
+def greedy(
+    decoding: Decoding, ids: Tensor, ends: list[int], limit: int
+) -> Iterator[list[tuple[int, int]]]:
+    """At each step, (row, likeliest token) for every row that has not ended yet."""
+    rows = list(range(len(ids)))
+    for _ in range(limit):
+        ids = decoding.logits(ids).argmax(-1)
         tokens = ids.flatten().tolist()
         yield list(zip(rows, tokens, strict=True))
         going = [place for place, token in enumerate(tokens) if token not in ends]
         if not going:
             return
         if len(going) < len(rows):
-            rows, kept = [rows[place] for place in going], ids.new_tensor(going)
-            ids, hidden = ids[kept], hidden[kept]
-            sources = [source.rows(kept) for source in sources]
-            pasts = [past and past.rows(kept) for past in pasts]
+            rows, ids = [rows[place] for place in going], ids[going]
+            decoding.keep(going, going)
 
 
 def _run(stack: Any, ids: Tensor, bias: Tensor, *source: Tensor) -> Tensor:
@@ -111,8 +130,10 @@ def _self_attention(
 
 
 def _cross_attention(layer: Any, states: Tensor, seen: Seen, hidden: Tensor) -> Tensor:
-    normed = _norm(layer.layer_norm, states)
-    result: Tensor = states + layer.dropout(_attend(layer.EncDecAttention, normed, seen, hidden))
+    # Several rows in a run may belong to one source; they ask it as one longer row.
+    normed = _norm(layer.layer_norm, states).view(len(hidden), -1, states.shape[2])
+    found = _attend(layer.EncDecAttention, normed, seen, hidden).view(states.shape)
+    result: Tensor = states + layer.dropout(found)
     return result
 
 

@@ -123,8 +123,7 @@ class TextWriter(PretrainedModule, ChatNetwork):
             longest = max_positions(self.foundation) or MAX_TOKENS
             ids = self.tokenizer.encode([text.strip() for text in texts], longest)
             targets = seq2seq.target_batch(Ragged.of([t.ids for t in ids]), self._pad_id, False)
-            each = {key: read[key].repeat_interleave(count, 0) for key in ("conditioning", "mask")}
-            losses = self.losses_given(each, to_device(targets, self.device)).total
+            losses = self.losses_given(read, to_device(targets, self.device)).total
             return zip(texts, (-losses.float()).exp().clamp(max=1).tolist(), strict=True)
 
         return self._decoded(prompts, write, count, None)
