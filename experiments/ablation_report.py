@@ -54,7 +54,7 @@ def _table(study: Json) -> ResultsTable:
             _number(arm["mean"], ".4g"),
             _number(arm["std"], ".2g"),
             _number(arm.get("difference"), "+.3g"),
-            "[{:+.3g}, {:+.3g}]".format(*arm["interval"]) if arm.get("interval") else "",
+            "{:+.3g} to {:+.3g}".format(*arm["interval"]) if arm.get("interval") else "",
             arm.get("verdict", ""),
         ]
         for name, arm in study["arms"].items()

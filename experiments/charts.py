@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 WIDTH, HEIGHT = 500, 250
-_ROW_HEIGHT = 26
+_ROW_HEIGHT = 30
 _MOST_POINTS = 300
 Chart = dict[str, Any]
 Point = tuple[float, float]
@@ -79,7 +79,7 @@ def interval_chart(marks: Sequence[Mark], reference: float | None = None) -> Cha
     if not marks:
         return None
     values = [value for mark in marks for value in (mark.value, *mark.interval, *mark.samples)]
-    x = Axis.over(values if reference is None else [reference, *values], 180, WIDTH - 26)
+    x = Axis.over(values if reference is None else [reference, *values], 170, WIDTH - 66)
     rows = [(_ROW_HEIGHT * (index + 0.5) + 4, mark) for index, mark in enumerate(marks)]
     height = _ROW_HEIGHT * len(marks) + 30
     return {"width": WIDTH, "height": height, "x": x, "rows": rows, "reference": reference}
