@@ -81,7 +81,9 @@ class SceneRankingModule(SceneModule):
         pixels = unit_pixels(images, torch.float32)
         if not self.noise:
             return pixels
-        spread = pixels.std((1, 2, 3), correction=0, keepdim=True)
+        # On a CPU `std` takes ten times as long as this.
+        centred = pixels - pixels.mean((1, 2, 3), keepdim=True)
+        spread = centred.square_().mean((1, 2, 3), keepdim=True).sqrt()
         return pixels.addcmul_(torch.randn_like(pixels), spread, value=self.noise)
 
     def score_batch(self, batch: Batch, ablation: str | None) -> Scored:

@@ -1,22 +1,23 @@
 """A pretrained text encoder that takes packed batches."""
 
-from typing import Any, Self
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from tensorcode.errors import InputError
 from tensorcode.networks import deberta, packed_attention
 from tensorcode.networks.batches import Batch
 from tensorcode.networks.foundation import first_position
+from tensorcode.networks.layers import Freezable
 from tensorcode.networks.packing import as_rectangle, length_groups, packed_order, positions
 
 # Attention is the only place where the tokens of these models meet, and it can be replaced.
 _PACKABLE = {"bert", "roberta", "xlm-roberta", "electra", "distilbert"}
 
 
-class TextEncoder(nn.Module):
-    """Owns a transformers encoder as `model`. A frozen one has no gradients and no dropout."""
+class TextEncoder(Freezable):
+    """Owns a transformers encoder."""
 
     def __init__(self, model: Any, *, frozen: bool) -> None:
         super().__init__()
@@ -28,16 +29,6 @@ class TextEncoder(nn.Module):
         self.model = model
         self.width: int = model.config.hidden_size
         self.freeze(frozen)
-
-    def freeze(self, frozen: bool) -> None:
-        self.frozen = frozen
-        self.model.requires_grad_(not frozen)
-        self.train(self.training)
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        self.model.train(mode and not self.frozen)
-        return self
 
     def forward(self, packed: Batch) -> Tensor:
         return token_states(self.model, packed)

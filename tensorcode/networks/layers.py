@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -40,6 +40,22 @@ class Perceptron(nn.Sequential):
         first, _, last = self
         assert isinstance(first, nn.Linear) and isinstance(last, nn.Linear)
         return first, last
+
+
+class Freezable(nn.Module):
+    """Owns a foundation as `model`. A frozen one has no gradients and no dropout."""
+
+    model: Any
+
+    def freeze(self, frozen: bool) -> None:
+        self.frozen = frozen
+        self.model.requires_grad_(not frozen)
+        self.train(self.training)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.model.train(mode and not self.frozen)
+        return self
 
 
 def masked_mean(rows: Tensor, mask: Tensor) -> Tensor:

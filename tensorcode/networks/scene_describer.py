@@ -1,14 +1,14 @@
 """Scene's language mode on tensors: Idefics3, whose image features a gated workspace revises."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tensorcode.networks.batches import EXACT, Batch, LossTerms, Padding, Ragged
-from tensorcode.networks.layers import linear
+from tensorcode.networks.layers import Freezable, linear
 from tensorcode.networks.token_loss import token_losses
 from tensorcode.networks.workspace import Reading, Workspace
 
@@ -47,7 +47,7 @@ def target_batch(
     }
 
 
-class Describer(nn.Module):
+class Describer(Freezable):
     """A batch's `images` are tiles [T, 3, S, S], or the features [T, n, h] perceived from them."""
 
     def __init__(
@@ -62,16 +62,6 @@ class Describer(nn.Module):
         self.up = linear(dimensions, width)
         self.gate = nn.Parameter(torch.zeros(()))
         self.freeze(frozen)
-
-    def freeze(self, frozen: bool) -> None:
-        self.frozen = frozen
-        self.model.requires_grad_(not frozen)
-        self.train(self.training)
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        self.model.train(mode and not self.frozen)
-        return self
 
     def perceive(self, tiles: Tensor) -> Tensor:
         # `get_image_features` changes its result type between transformers versions.
