@@ -96,7 +96,7 @@ class CognitionModule(ToolModule[Chatbot]):
     def _losses(self, batch: Batch) -> Tensor:
         """For each question: the mean token loss of both writers, and that of its pairs."""
         tool, rows = self.tool.investigator, len(batch["row"])
-        losses = batch["weight"].new_zeros(rows)
+        losses: Tensor = batch["weight"].new_zeros(rows)
         for name, writer in (("proposal", tool.generator), ("answer", self.tool)):
             totals, counts = writer.target_losses(_part(batch, name))
             losses = losses + totals / counts
@@ -143,13 +143,17 @@ class CognitionModule(ToolModule[Chatbot]):
     def baselines(self, split: str, rows: Rows) -> dict[str, Metrics]:
         return {"always_answering": self._metrics(rows, split, "likeliest")}
 
+    @property
+    def policy(self) -> Policy:
+        return Policy(**self.tool.config["cognition"].get("policy") or {})
+
     def finish(self) -> None:
         rows, settings = self.evaluate("val")[0].rows, self.tool.config["cognition"]
         related = [
             [c | {"right": answer_scores(c["text"], record.target)[0]} for c in row["candidates"]]
             for row, record in zip(rows["related"], self.data.records("val"), strict=True)
         ]
-        tool, policy = self.tool.investigator, Policy(**settings.get("policy") or {})
+        tool, policy = self.tool.investigator, self.policy
         tried = trials(
             related, [r["candidates"] for r in rows["unrelated"]], policy, tool.screening
         )
@@ -194,7 +198,7 @@ class CognitionModule(ToolModule[Chatbot]):
     def facts(self) -> Json:
         tool = self.tool.investigator
         parts = {"encoder": tool.config.get("foundation"), "verifier": tool.verifier.provenance}
-        rules = {"policy": as_json(self.tool.session.mind.policy), "parts": parts}
+        rules = {"policy": as_json(self.policy), "parts": parts}
         chosen = {"selection": self._choice} if self._choice else {}
         return rules | {"screening": tool.extras.get("screening")} | chosen
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from tensorcode.artifacts.hub import find_artifact
 from tensorcode.artifacts.manifest import Manifest
@@ -26,7 +26,7 @@ def case_of(tool: Proposer, record: Example) -> Case:
 
 
 class GeneratorModule(ChatbotModule):
-    tool_class: Any = Proposer
+    tool_class: ClassVar[Any] = Proposer
 
     @property
     def bot(self) -> Chatbot:

@@ -28,7 +28,8 @@ class _Search:
     ) -> list[int]:
         """Take the best (total, beam, token) options; return the beams to go on from, if any."""
         before, length = self.running, len(self.running[0][1]) + 1
-        self.running, parents = [], []
+        parents: list[int] = []
+        self.running = []
         for rank, (total, beam, token) in enumerate(options):
             ids = [*before[beam][1], token]
             if token in ends or length == limit:

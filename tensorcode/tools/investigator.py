@@ -284,8 +284,11 @@ class Investigator(Proposer):
         return owned(self.episodic_encoder, "retrieval encoder").loss(inputs, targets)
 
     def losses(self) -> dict[str, Callable[[Any, Any], Tensor]]:
-        parts = {"verification": self.verification_loss, "retrieval": self.retrieval_loss}
-        return super().losses() | parts
+        return {
+            **super().losses(),
+            "verification": self.verification_loss,
+            "retrieval": self.retrieval_loss,
+        }
 
     def _adopted(self, part: Part) -> Part:
         return part.to(self.device).train(self.training)

@@ -127,7 +127,7 @@ class Answer:
         return verified
 
     def receipt(self) -> Json:
-        visible, full, *_ = *self.passes, {}, {}
+        visible, full = (self.passes + [{}] * 2)[:2]
         again = [c | {"scope": "full-active-evidence"} for c in full.get("verifications", ())]
         return {
             "response_proposal": {

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,7 @@ from tensorcode.networks.batches import Batch, Ragged
 from tensorcode.networks.encoder import TextEncoder
 from tensorcode.networks.inference import by_packs
 from tensorcode.networks.layers import evaluating
+from tensorcode.networks.lone_text import LoneText
 from tensorcode.networks.packing import mean_by_text
 from tensorcode.networks.stamp import weights_digest
 from tensorcode.text.answer_scores import answer_words
@@ -22,6 +24,7 @@ from tensorcode.tools.part_config import provenance
 if TYPE_CHECKING:
     from tensorcode.tools.investigator import Investigator
 
+_lone: WeakKeyDictionary[nn.Module, tuple[str, LoneText]] = WeakKeyDictionary()
 _WORD_BUCKETS = 2048
 # Encoders that were not trained for retrieval put all texts close together. These show how close.
 _UNRELATED = (
@@ -68,6 +71,16 @@ class Embedder:
         if not means.isfinite().all():
             raise InputError("the embeddings are not finite: the encoder's weights are damaged")
         return nn.functional.normalize(means)
+
+    def embed_query(self, text: str, digest: str) -> Tensor:
+        """`embed` for one text, while the weights have this `digest`."""
+        if len(self._layers) != 1 or not LoneText.suits(getattr(self._layers[0], "model", None)):
+            return self.embed([text])[0]
+        (encoder,) = self._layers
+        if encoder not in _lone or _lone[encoder][0] != digest:
+            _lone[encoder] = digest, LoneText(encoder.model)
+        states = _lone[encoder][1].states(self.tokenize([text])[0].ids)
+        return nn.functional.normalize(states.mean(0), dim=0)
 
     def _means(self, packed: Batch) -> Tensor:
         encoder, *projections = self._layers

@@ -155,7 +155,7 @@ class Ledger:
     def surplus(self, keep: Collection[str]) -> list[str]:
         """The versions to give up so that it fits: the superseded, the inactive, the oldest."""
         idle = self._idle()
-        groups = [(v,) for versions in self.lineage.values() for v in versions[1:-1]]
+        groups: list[Sequence[str]] = [[v] for own in self.lineage.values() for v in own[1:-1]]
         groups += [self.lineage[name] for name in (*idle, *self.active) if name not in keep]
         assessed = [assessment.evidence_id for assessment in self.state.assessments]
         chosen: dict[str, int] = {}

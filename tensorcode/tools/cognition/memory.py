@@ -62,8 +62,8 @@ class Memory:
         """Every entry by falling cosine, ties oldest first, sorted only as far as is read."""
         if not self.entries:
             return
-        self._current_digest(embedder)
-        scores = self.vectors.numpy() @ embedder.embed([query])[0].numpy()  # four times as fast
+        vector = embedder.embed_query(query, self._current_digest(embedder))
+        scores = self.vectors.numpy() @ vector.numpy()  # several times as fast as PyTorch's
         for row in _falling(scores):
             yield replace(self._rows[row], score=float(scores[row]))
 
