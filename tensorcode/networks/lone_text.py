@@ -56,7 +56,6 @@ class LoneText:
         )
 
     @torch.inference_mode()
-    @torch.autocast("cpu", enabled=False)
     def states(self, ids: list[int]) -> Tensor:
         """The last hidden state [tokens, h], without dropout."""
         tables = self._embeddings

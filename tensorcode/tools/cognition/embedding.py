@@ -79,7 +79,8 @@ class Embedder:
         (encoder,) = self._layers
         if encoder not in _lone or _lone[encoder][0] != digest:
             _lone[encoder] = digest, LoneText(encoder.model)
-        states = _lone[encoder][1].states(self.tokenize([text])[0].ids)
+        with torch.autocast("cpu", enabled=False):
+            states = _lone[encoder][1].states(self.tokenize([text])[0].ids)
         return nn.functional.normalize(states.mean(0), dim=0)
 
     def _means(self, packed: Batch) -> Tensor:
