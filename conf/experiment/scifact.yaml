@@ -5,8 +5,6 @@ defaults:
 
 output_dir: runs/scifact
 foundation: sentence-transformers/all-MiniLM-L6-v2
-optimizer:
-  lr: 1.5e-4
 data:
   train: ???  # the folder with corpus.jsonl, queries.jsonl and qrels/
   test: ${data.train}

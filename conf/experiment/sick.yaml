@@ -5,6 +5,8 @@ defaults:
 
 output_dir: runs/sick
 foundation: cross-encoder/nli-deberta-v3-small
+optimizer:
+  lr: 2.0e-5
 data:
   train: ???  # SICK_train.txt
   val: ???  # SICK_trial.txt

@@ -33,6 +33,7 @@ def comparisons(bench: Bench) -> Iterator[Comparison]:
         **{key: run[key] for key in ("batch_size", "steps")},
         lr=run["optimizer"]["lr"],
         warmup=1,
+        full_batches=False,
         bf16=True,
         pairs=pairs,
         search=search,

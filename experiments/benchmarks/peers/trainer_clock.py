@@ -18,7 +18,7 @@ def training_arguments(spec: dict[str, Any]) -> dict[str, Any]:
         "learning_rate": spec.get("lr", 2e-5),
         "warmup_steps": round(spec["steps"] / 10),
         "weight_decay": 0.01,
-        "dataloader_drop_last": True,
+        "dataloader_drop_last": spec.get("full_batches", True),
         "dataloader_num_workers": 4 * on_gpu,
         "dataloader_persistent_workers": on_gpu,
         "dataloader_pin_memory": on_gpu,
@@ -31,10 +31,13 @@ def training_arguments(spec: dict[str, Any]) -> dict[str, Any]:
 
 class Clock(TrainerCallback):
     def __init__(self, spec: dict[str, Any]) -> None:
-        self.warmup, self.steps, self.batch_size = spec["warmup"], spec["steps"], spec["batch_size"]
+        self.warmup, self.batch_size = spec["warmup"], spec["batch_size"]
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.global_step == self.warmup:
             self.start = now()
-        if state.global_step == self.steps:
-            self.rate = (self.steps - self.warmup) * self.batch_size / (now() - self.start)
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        """Also called at the last step, which a sampler that skips rows can bring forward."""
+        if state.global_step > self.warmup:
+            self.rate = (state.global_step - self.warmup) * self.batch_size / (now() - self.start)
