@@ -94,8 +94,9 @@ class ChatbotModule(ToolModule[Any]):
         if "foundation" not in self.bot.config:
             return Optimization(lr=1e-3)
         # T5's weights are far larger than BART's, and so take larger steps.
-        full = 3e-4 if "t5" in self.bot.foundation.config.model_type else 5e-5
-        return Optimization(lr=3e-4, foundation_lr=4 * full if self.lora.settings else full)
+        is_t5 = "t5" in self.bot.foundation.config.model_type
+        full, adapters = (3e-4, 5e-4) if is_t5 else (5e-5, 2e-4)
+        return Optimization(lr=3e-4, foundation_lr=adapters if self.lora.settings else full)
 
     def default_epochs(self, steps_per_epoch: int) -> int:
         pretrained = "foundation" in self.bot.config

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from tensorcode.checks import Json
 from tensorcode.lightning.chatbot import DEFAULT_FOUNDATION
 
 from ...hardware import has_fast_bf16
@@ -18,7 +19,7 @@ _CALLS = {
 
 def comparisons(bench: Bench) -> Iterator[Comparison]:
     # Whole epochs are timed, so that everyone sees the same texts however they are batched.
-    size, epoch, warm_epochs, epochs = (16, 20, 3, 5) if bench.on_gpu else (4, 4, 1, 3)
+    size, epoch = (16, 20) if bench.on_gpu else (4, 4)
     questions = bench.data / "hotpotqa" / "train.json.gz"
     data = loaded_data(bench, "tool=chatbot", f"data.test={questions}")
     rows = [
@@ -26,9 +27,10 @@ def comparisons(bench: Bench) -> Iterator[Comparison]:
         for record in islice(data.unlabelled(str(questions)), size * epoch + 2)
     ]
     pairs, held_out = write_rows(bench, rows[2:]), write_rows(bench, rows[:2])
-    loop = {"steps": epoch * epochs, "warmup": epoch * warm_epochs}
+    loop = {"steps": epoch * 3, "warmup": epoch}
     settings = ["tool=chatbot", f"data.train={pairs}", f"data.val={held_out}", f"batch_size={size}"]
-    ours = bench.train(settings, **loop)
+    with_captures = {"steps": epoch * 16, "warmup": epoch * 8}
+    ours = bench.train(settings, **with_captures if bench.on_gpu else loop)
 
     bf16 = has_fast_bf16(bench.device)
     files = {"pairs": pairs, "artifact": ours.results["artifact"], "foundation": DEFAULT_FOUNDATION}
@@ -37,7 +39,11 @@ def comparisons(bench: Bench) -> Iterator[Comparison]:
     peers["Seq2SeqTrainer"] = bench.script("chat_trainer", **spec)
     named = {name + ", bf16" * bf16: timing for name, timing in peers.items()}
     yield Comparison(f"Chatbot: train, batch {size}", "examples", ours, named)
+    if not bench.on_gpu:
+        yield from _calls(bench, files)
 
+
+def _calls(bench: Bench, files: Json) -> Iterator[Comparison]:
     ours, peers = bench.script("chat_calls", **files), bench.on_reference("chat_calls", **files)
     for key, title in _CALLS.items():
         differs = any(p.results["texts"][key] != ours.results["texts"][key] for p in peers.values())

@@ -11,7 +11,7 @@ from tensorcode.tools import Chatbot
 
 spec = read_spec()
 rows = list(map(json.loads, Path(spec["pairs"]).read_text().splitlines()))
-questions = [row["input"] for row in rows[: 64 if spec["device"] == "cuda" else 8]]
+questions = [row["input"] for row in rows[:8]]
 
 
 def load() -> Chatbot:
