@@ -200,7 +200,7 @@ class LanguageTables:
             [torch.from_numpy(np.concatenate(images))],
             self._prompts(tables, rows, ids),
         )
-        return target_batch(features, prompts, tables["rows"].ragged("target").take(rows), padding)
+        return target_batch(features, prompts, tables["rows"].ragged("target").take(rows))
 
     def prompts(self, tables: Tables, rows: Array, ids: list[Array], images: list[Array]) -> Batch:
         features = [torch.from_numpy(np.concatenate(images))]

@@ -26,6 +26,7 @@ class SceneLanguageModule(SceneModule):
     """The vision tower stays frozen, so its features are computed once a run."""
 
     export_check_rows = 4
+    capturable = False  # the number of tiles varies from batch to batch
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tensorcode.networks.batches import EXACT, Batch, LossTerms, Padding, Ragged
+from tensorcode.networks.batches import Batch, LossTerms, Ragged
 from tensorcode.networks.layers import Freezable, linear
 from tensorcode.networks.token_loss import token_losses
 from tensorcode.networks.workspace import Reading, Workspace
@@ -29,17 +29,13 @@ def prompt_batch(images: Sequence[Tensor], prompts: Ragged) -> Batch:
     }
 
 
-def target_batch(
-    images: Sequence[Tensor], prompts: Ragged, targets: Ragged, padding: Padding = EXACT
-) -> Batch:
+def target_batch(images: Sequence[Tensor], prompts: Ragged, targets: Ragged) -> Batch:
     """For the loss: each prompt followed by its target, padded on the right."""
     joined = Ragged.of([[*prompts[row], *targets[row][:-1]] for row in range(len(prompts))])
-    width = padding.fine(joined.lengths.max())
-    wanted, target_mask = targets.padded(padding.coarse(targets.lengths.max()))
-    tiles = torch.cat(list(images))
-    spare = tiles.new_zeros(padding.coarse(len(tiles)) - len(tiles), *tiles.shape[1:])
+    width = joined.lengths.max()
+    wanted, target_mask = targets.padded()
     return {
-        "images": torch.cat([tiles, spare]),
+        "images": torch.cat(list(images)),
         "ids": joined.padded(width)[0],
         "prompt_mask": prompts.padded(width)[1],
         "targets": wanted,

@@ -7,7 +7,7 @@ import transformers
 from PIL import Image
 
 from tensorcode.errors import InputError
-from tensorcode.networks.batches import Padding, Ragged
+from tensorcode.networks.batches import Ragged
 from tensorcode.networks.scene_describer import target_batch
 from tensorcode.tools import Scene
 
@@ -72,8 +72,7 @@ def test_a_batch_gives_the_receipts_of_single_calls(opened):
         torch.testing.assert_close(*(torch.tensor(one["attention"]) for one in workspaces))
 
 
-@pytest.mark.parametrize("static", [False, True])
-def test_a_padded_batch_of_kept_features_has_the_single_losses(opened, static):
+def test_a_padded_batch_of_kept_features_has_the_single_losses(opened):
     mode, targets = opened.mode, ["the disk is full", "down", "a user"]
     pictures = [mode.processor.picture((one["pixels"] * 255).byte().numpy()) for one in MIXED]
     questions = [mode.question_ids(one["question"]) for one in MIXED]
@@ -82,7 +81,6 @@ def test_a_padded_batch_of_kept_features_has_the_single_losses(opened, static):
         [opened.language.perceive(picture.tiles) for picture in pictures],
         Ragged.of([mode.prompt(q, p.ids, 0) for q, p in zip(questions, pictures, strict=True)]),
         wanted,
-        Padding(static),
     )
     singles = torch.stack([opened.loss(*pair) for pair in zip(MIXED, targets, strict=True)])
     means = opened.language.target_losses(batch) / torch.from_numpy(wanted.lengths)
