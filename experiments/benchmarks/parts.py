@@ -39,7 +39,7 @@ def write_rows(bench: Bench, rows: Iterable[Json]) -> Path:
 
 
 def compare(bench: Bench, work: Workload, rows: list[Json]) -> Iterator[Comparison]:
-    """Training, single and batched calls, and loading, on the same rows."""
+    """Training and, on a CPU, single and batched calls and loading, on the same rows."""
     pairs, held_out = write_rows(bench, rows[:-4]), write_rows(bench, rows[-4:])
     settings = [
         f"tool={work.job}",
@@ -57,7 +57,8 @@ def compare(bench: Bench, work: Workload, rows: list[Json]) -> Iterator[Comparis
     peer = bench.script(f"{work.job}_trainer", **shared, **loop, bf16=bf16)
     task = f"{work.title}: train, batch {work.batch_size}"
     yield Comparison(task, "pairs", ours, {work.trainer + ", bf16" * bf16: peer})
-
+    if bench.on_gpu:
+        return
     ours = bench.script("part_calls", **shared, artifact=ours.results["artifact"])
     peer = bench.script("part_calls", **shared)
     for key, title, unit, name in (

@@ -31,7 +31,7 @@ def theirs() -> Calls:
     import transformers
     from sentence_transformers import CrossEncoder, SentenceTransformer
 
-    name, size = spec["foundation"], 256 if device == "cuda" else 32
+    name = spec["foundation"]
     auto = transformers.AutoModelForSequenceClassification if verifies else transformers.AutoModel
 
     def load() -> Any:
@@ -42,15 +42,15 @@ def theirs() -> Calls:
     if verifies:
         judge = CrossEncoder(name, device=device)
         return load, lambda rows: judge.predict(
-            [(row["premise"], row["hypothesis"]) for row in rows], batch_size=size
+            [(row["premise"], row["hypothesis"]) for row in rows]
         )
     encoder = SentenceTransformer(name, device=device)
-    return load, lambda rows: encoder.encode([row["positive"] for row in rows], batch_size=size)
+    return load, lambda rows: encoder.encode([row["positive"] for row in rows])
 
 
 rows = list(map(json.loads, Path(spec["pairs"]).read_text().splitlines()))
 load, predict = ours() if "artifact" in spec else theirs()
-fresh, batch = cycle(rows), rows[: 2048 if device == "cuda" else 96]
+fresh, batch = cycle(rows), rows[:96]
 report(
     load=median_rate(load, seconds=1),
     single=median_rate(lambda: predict([next(fresh)]), seconds=1),
