@@ -81,9 +81,8 @@ def _found(keys: Tensor, holders: Tensor) -> Tensor:
     ordered = holders.sort(-1).values
     wanted = keys.flatten(1).unsqueeze(1).repeat(1, holders.shape[1], 1)
     places = torch.searchsorted(ordered, wanted).clamp_(max=ordered.shape[2] - 1)
-    return (
-        ((ordered.gather(2, places) == wanted) & (wanted >= 0)).unflatten(2, keys.shape[1:]).float()
-    )
+    found: Tensor = (ordered.gather(2, places) == wanted) & (wanted >= 0)
+    return found.view(*found.shape[:2], *keys.shape[1:]).float()
 
 
 def _profile(found: Tensor, weights: Tensor) -> Tensor:
@@ -129,7 +128,7 @@ class Links(nn.Module):
         own, towards, back = matches(
             batch["candidate_ids"], batch["context_ids"], batch["task_length"], leaders
         )
-        scores = scores + self.own(own).squeeze(2)
+        scores = scores.add(self.own(own).squeeze(2))
         if alone:
             return scores
         of_own = self.of_own(own)
@@ -140,4 +139,4 @@ class Links(nn.Module):
         worth = self.worth(nn.functional.gelu(hidden).sum(3)).squeeze(3) * is_other
         belief = scores.masked_fill(~mask, _UNLIKELY).gather(1, leaders).log_softmax(1)
         # The chance of being right together with some leader: a sum over pairs.
-        return scores + (belief.unsqueeze(2) + worth).logsumexp(1)
+        return scores + torch.logsumexp(belief.unsqueeze(2) + worth, 1)

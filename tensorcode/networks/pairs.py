@@ -54,6 +54,7 @@ class _Windows(NamedTuple):
 
 
 class _Plan(NamedTuple):
+    has_evidence: Array  # by case
     lead: Array  # by case: how many tokens of the task each of its readings repeats
     context: _Windows  # by case: the rest, counted from the start of its context
     candidate: _Windows  # by candidate
@@ -130,11 +131,14 @@ class Pairing:
         for_candidate = np.clip(longest, 1, np.maximum(self.room - context, self.room // 2))
         for_context = self.room - for_candidate
         most = np.where(context <= for_context, context, for_context // 2)
-        lead = np.minimum(contexts.values[firsts], most)
+        task, has_evidence = contexts.values[firsts] - closing, contexts.lengths > 1
+        lead = np.minimum(task, most)
+        rest = lead + closing * (has_evidence & (lead == task))
         case_of = np.repeat(np.arange(len(contexts)), candidates.lengths)
         return _Plan(
+            has_evidence,
             lead,
-            _Windows(lead, context - lead, np.maximum(for_context - lead, 1)),
+            _Windows(rest, context - rest, np.maximum(for_context - lead, 1)),
             _Windows(np.zeros_like(own), own, for_candidate[case_of]),
             case_of,
         )
@@ -160,26 +164,26 @@ class Pairing:
         context = plan.context.span(case, of_context)
         candidate = plan.candidate.span(owners, of_candidate)
         specials = len(joined.values) + len(options.values)
-        parts = self._in_order(
-            before=Span(specials, len(self.before)),
-            lead=Span(joined.offsets[case], plan.lead[case]),
-            context=Span(joined.offsets[case] + context.start, context.length),
-            between=Span(joined.offsets[case + 1] - len(self.between), len(self.between)),
-            candidate=Span(
-                len(joined.values) + options.offsets[owners] + candidate.start, candidate.length
-            ),
-            after=Span(specials + len(self.before), len(self.after)),
-        )
+        context = Span(joined.offsets[case] + context.start, context.length)
+        options_start = len(joined.values) + options.offsets[owners]
+        candidate = Span(options_start + candidate.start, candidate.length)
+        # With evidence the pair is a claim (task and candidate) and what may bear it out.
+        is_claim = plan.has_evidence[case]
+        parts = [
+            Span(specials, len(self.before)),
+            Span(joined.offsets[case], plan.lead[case]),
+            Span(*np.where(is_claim, candidate, context)),
+            Span(joined.offsets[case + 1] - len(self.between), len(self.between)),
+            Span(*np.where(is_claim, context, candidate)),
+            Span(specials + len(self.before), len(self.after)),
+        ]
         table = np.empty((3, len(owners), len(parts)), np.int64)
-        for column, (span, side) in enumerate(parts):
+        for column, span in enumerate(parts):
             table[0, :, column], table[1, :, column] = span
-            table[2, :, column] = self.segments[side]
+        table[2] = np.repeat(self.segments, (4, 2))
         starts, lengths, segments = table.reshape(3, -1)
         ends = offsets_of(lengths)
         return Ragged(runs(starts, ends), ends[:: len(parts)]), segments.repeat(lengths), owners
-
-    def _in_order(self, **spans: Span) -> list[tuple[Span, int]]:
-        return [(span, name in ("candidate", "after")) for name, span in spans.items()]
 
 
 class TooMuchToRead(InputError):

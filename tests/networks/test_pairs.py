@@ -41,6 +41,13 @@ def test_what_fits_is_read_as_one_ordinary_pair():
     ]
 
 
+def test_evidence_is_the_second_text_of_the_pair():
+    batch = pairing(20).batch(*map(Ragged.of, numbered([([2, 1, 1], [1])])))
+    assert readings(batch) == [
+        ([OPEN, 100, 101, 400, CLOSE, 200, CLOSE, 300, CLOSE], [0, 0, 0, 0, 0, 1, 1, 1, 1])
+    ]
+
+
 @given(st.lists(st.tuples(lengths, lengths), min_size=1, max_size=3), st.integers(8, 60))
 def test_every_token_of_a_candidate_meets_every_token_of_its_context(cases, room):
     texts, contexts, candidates = numbered(cases)

@@ -11,7 +11,6 @@ from ..parts import loaded_data, write_rows
 from .ranker import MINILM
 
 MS_MARCO = "cross-encoder/ms-marco-MiniLM-L6-v2"
-LOSSES = ("pointwise", "listwise")
 _MODEL = {"foundation": MS_MARCO, "max_tokens": 256}
 
 
@@ -19,24 +18,25 @@ def comparisons(bench: Bench) -> Iterator[Comparison]:
     records = hotpotqa(bench, "train.json.gz")
     held_out = bench.folder() / "val.jsonl"
     held_out.write_text("".join(records.read_text().splitlines(keepends=True)[-4:]))
-    size, steps, peer_steps = (16, 450, 60) if bench.on_gpu else (4, 12, 9)
+    size, steps, peer_steps = (16, 300, 45) if bench.on_gpu else (4, 12, 9)
     settings = [f"data.train={records}", f"data.val={held_out}", "data.test=null"]
     ours = bench.train(
         ["experiment=hotpotqa_cross", *settings, f"batch_size={size}"],
         steps=steps,
         warmup=steps // 3,
     )
-    peers = {
-        f"CrossEncoder, {loss}": train_peer(bench, records, loss, size, peer_steps)
-        for loss in LOSSES
-    }
+    peers = {"CrossEncoder": train_peer(bench, records, "pointwise", size, peer_steps)}
     yield Comparison(f"Cross ranker, MiniLM: train, batch {size}", "examples", ours, peers)
+    if not bench.on_gpu:
+        yield from _latencies(bench, records, ours.results["artifact"])
 
+
+def _latencies(bench: Bench, records: Path, cross: str) -> Iterator[Comparison]:
     standard = Investigator.from_foundation(MINILM, dimensions=384, max_tokens=128)
-    calls = {"records": records, "batch": 64 if bench.on_gpu else 4}
+    calls = {"records": records, "batch": 4}
     peer = bench.script("cross_calls", **calls, **_MODEL)
     for name, artifact in (
-        ("Cross", ours.results["artifact"]),
+        ("Cross", cross),
         ("Standard", standard.save_pretrained(bench.folder())),
     ):
         timing = bench.script("cross_calls", **calls, artifact=artifact)
@@ -56,7 +56,10 @@ def hotpotqa(bench: Bench, name: str) -> Path:
 def train_peer(
     bench: Bench, records: Path, loss: str, batch_size: int, steps: int, **options: object
 ) -> Timing:
-    """`options` may give a `seed`, an `lr`, and files by name to `judge` the result on."""
+    """`loss` is pointwise or listwise.
+
+    `options` may give a `seed`, an `lr`, and files by name to `judge` the result on.
+    """
     loop = {"batch_size": batch_size, "steps": steps, "warmup": steps // 3}
     spec = {"seed": 0, "judge": {}, "bf16": has_fast_bf16(bench.device)} | options
     return bench.script("cross_trainer", records=records, loss=loss, **_MODEL, **loop, **spec)

@@ -20,7 +20,7 @@ else:
 
     def rank(batch: list[Any]) -> Any:
         pairs = [(one["question"], h["text"]) for one in batch for h in one["hypotheses"]]
-        return model.predict(pairs, batch_size=128 if spec["device"] == "cuda" else 16)
+        return model.predict(pairs, batch_size=16)
 
 
 # Every contender gets the same records, so that none is timed on shorter ones.
