@@ -15,7 +15,7 @@ from ..record import Record
 from . import conversations, ranking
 
 COLUMNS = {
-    "text": ("content", "document", "prompt"),
+    "text": ("content", "document"),
     **dict.fromkeys(("source", "group", "weight", "id"), ()),
 }
 _WHOLE_FILES = (".txt", ".text", ".md")
