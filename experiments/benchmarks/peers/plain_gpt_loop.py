@@ -24,8 +24,8 @@ class Block(nn.Module):
         q, k, v = self.qkv(self.first_norm(x)).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
         read = F.scaled_dot_product_attention(q, k, v, is_causal=True)
         x = x + self.out(read.transpose(1, 2).flatten(2))
-        fed: Tensor = self.down(F.gelu(self.up(self.second_norm(x))))
-        return x + fed
+        result: Tensor = x + self.down(F.gelu(self.up(self.second_norm(x))))
+        return result
 
 
 class Gpt(nn.Module):
