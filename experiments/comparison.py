@@ -30,7 +30,8 @@ def paired_interval(by_seed: Values, by_row: Values | None) -> tuple[float, floa
         return None
     estimates = [mean(sample) for sample in (by_seed, by_row) if sample is not None]
     centre, half = estimates[0].value, math.hypot(*(one.high - one.value for one in estimates))
-    return centre - half, centre + half
+    # Runs that agree on every row do not show that they always would.
+    return (centre - half, centre + half) if centre or half else None
 
 
 def verdict(metric: str, interval: tuple[float, float] | None) -> str:

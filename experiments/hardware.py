@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
+from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
-from lightning.pytorch.utilities.warnings import PossibleUserWarning
 from torch import distributed
 
 from tensorcode import checks
@@ -29,7 +30,6 @@ _OURS = {"callbacks", "logger", "plugins", "enable_checkpointing", "use_distribu
 _REPLACED = {
     "accumulate_grad_batches": "set batch_size, and micro_batch_size if it does not fit",
     "gradient_clip_val": "set optimizer.clip",
-    "max_time": "send SIGTERM, as `timeout` does, and the run can go on later",
 }
 
 
@@ -60,7 +60,7 @@ def device_type(trainer_settings: Json) -> str:
 
 def has_fast_bf16(kind: str) -> bool:
     if kind == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
 
 
@@ -87,7 +87,7 @@ def make_trainer(
         options |= layout_of_ranks(options) | {"strategy": _strategy(options["strategy"], module)}
     options["max_steps"] = options["max_steps"] or -1
     options["max_epochs"] = options["max_epochs"] or -1  # the run sets it once the data is known
-    fixed = {"num_sanity_val_steps": 0, "enable_model_summary": False}
+    fixed: Json = {"num_sanity_val_steps": 0, "enable_model_summary": False}
     environment = TorchElasticEnvironment() if is_rank() else LightningEnvironment()
     try:
         return Trainer(

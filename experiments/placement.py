@@ -113,7 +113,7 @@ def ranks_to_start(trainer: Json) -> list[Environment]:
 def _scheduled_meeting(task: Task) -> Environment:
     address = "127.0.0.1"
     if task.nodes > 1:
-        from lightning.pytorch.plugins.environments import SLURMEnvironment
+        from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
 
         address = SLURMEnvironment.resolve_root_node_address(os.environ["SLURM_STEP_NODELIST"])
     # Every task has to arrive at the same port, and jobs that share a node at different ones.
@@ -122,13 +122,13 @@ def _scheduled_meeting(task: Task) -> Environment:
 
 
 def _named_node(nodes: int) -> Task:
-    node = os.environ.get("NODE_RANK")
+    node = os.environ.get("NODE_RANK", "")
     if node not in map(str, range(nodes)) or {"MASTER_ADDR", "MASTER_PORT"} - os.environ.keys():
         raise InputError(
             f"trainer.num_nodes={nodes} needs torchrun or srun, or else MASTER_ADDR, MASTER_PORT "
             f"and a NODE_RANK from 0 to {nodes - 1} on each node"
         )
-    return Task(nodes, nodes, int(os.environ["NODE_RANK"]))
+    return Task(nodes, nodes, int(node))
 
 
 def free_port() -> int:

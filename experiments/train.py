@@ -180,9 +180,9 @@ def _publish(
     write_json(folder.record, record)
     print_results(record)
     print(f"Report: {folder.report}")
-    log_results(module.loggers, record, details)
+    log_results(module.trainer.loggers, record, details)
     enforce_gates(settings["gates"], record["metrics"]["val"])
     if settings["export"]:
         export(module, results.splits["val"], record, folder.artifact)
         print(f"Artifact: {folder.artifact}")
-        log_artifact(module.loggers, folder.artifact)
+        log_artifact(module.trainer.loggers, folder.artifact)

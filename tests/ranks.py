@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import torch
-from lightning.pytorch import Trainer, seed_everything
+from lightning.pytorch import Callback, Trainer, seed_everything
 from torch import distributed
 
 from tensorcode.errors import TensorCodeError
@@ -31,13 +31,30 @@ def own_trainer(settings, **placement):
     return module.history
 
 
-def play(settings, dropout=False, stop_at=(), own=False):
-    if own:
+class Disorder(Callback):
+    """Makes rank 1 call the encoder's blocks in another order."""
+
+    def on_train_start(self, trainer, module):
+        blocks = module.tool.rank.foundation.model.encoder.layer
+        if trainer.global_rank:
+            blocks[0], blocks[1] = blocks[1], blocks[0]
+
+
+class NoteSize(Callback):
+    def on_train_batch_end(self, trainer, module, *_):
+        self.weights = sum(parameter.numel() for parameter in module.parameters())
+
+
+def play(settings, dropout=False, stop_at=(), disorder=False, report="status"):
+    if report == "own history":
         return own_trainer(settings, strategy="ddp", devices=1, num_nodes=2)
+    callbacks = [size := NoteSize(), SignalAt(*stop_at)]
+    callbacks += ([] if dropout else [NoDropout()]) + ([Disorder()] if disorder else [])
     try:
-        return status_of(settings, SignalAt(*stop_at), *([] if dropout else [NoDropout()]))
+        status = status_of(settings, *callbacks)
     except TensorCodeError as error:
         return str(error)
+    return size.weights if report == "weights" else status
 
 
 def main():

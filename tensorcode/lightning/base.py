@@ -286,7 +286,9 @@ class ToolModule(LightningModule, Generic[Tool]):
         self.record({"train/loss": loss, "train/gradient_norm": gradient_norm, "lr": rate})
 
     def record(self, values: Mapping[str, float]) -> None:
-        self.history.append({"step": self.global_step, "epoch": self.current_epoch, **values})
+        # `current_epoch` has moved on by the time that a run's last step is validated.
+        epoch = max(self.trainer.fit_loop.epoch_progress.current.started - 1, 0)
+        self.history.append({"step": self.global_step, "epoch": epoch, **values})
         for logger in self.loggers:
             logger.log_metrics(dict(values), self.global_step)
 

@@ -41,8 +41,8 @@ class AtomicCheckpointIO(TorchCheckpointIO):
                 torch.save(checkpoint, file)
         except (OSError, RuntimeError) as error:
             raise RunError(
-                f"cannot write {path} ({error.__context__ or error}). The previous checkpoint "
-                "is intact: free some space and run the same command again."
+                f"cannot write {path} ({error.__context__ or error}). Earlier checkpoints "
+                "are intact: free some space and run the same command again."
             ) from None
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
@@ -91,10 +91,6 @@ class Checkpoints(Callback):
     def last_path(self) -> Path:
         return self.folder / LAST
 
-    @property
-    def out_of_patience(self) -> bool:
-        return self.patience is not None and self.stale_validations >= self.patience
-
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage == "fit":
             self._signals = StopSignals(trainer)
@@ -103,7 +99,6 @@ class Checkpoints(Callback):
         assert self._signals is not None
         self._signals.listen()
         self._saved_step, self._saved_at = trainer.global_step, time.monotonic()
-        trainer.should_stop = self.out_of_patience  # `min_epochs` can have kept the run going
 
     def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
         assert self._signals is not None
@@ -157,7 +152,10 @@ class Checkpoints(Callback):
         if improved:
             self.best_score, self.best_step = score, trainer.global_step
             trainer.save_checkpoint(self.best_path, weights_only=True)
-        trainer.should_stop = self.out_of_patience
+        # Lightning would keep an earlier request pending, and a resumed run would not know of it.
+        may_stop = trainer.global_step >= (trainer.min_epochs or 0) * trainer.num_training_batches
+        if may_stop and self.patience is not None and self.stale_validations >= self.patience:
+            trainer.should_stop = True
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert isinstance(pl_module, ToolModule) and self._signals is not None

@@ -45,6 +45,7 @@ class _Root(nn.Module):
 
 class Shards:
     def __init__(self, model: nn.Module, device: torch.device) -> None:
+        from torch.distributed.device_mesh import init_device_mesh
         from torch.distributed.fsdp import fully_shard
 
         self.ranks = distributed.get_world_size()
@@ -55,7 +56,7 @@ class Shards:
                 "ranks. Use trainer.strategy=ddp."
             )
         self._hosts = distributed.new_group(backend="gloo")
-        mesh = distributed.init_device_mesh(device.type, (self.ranks,))
+        mesh = init_device_mesh(device.type, (self.ranks,))
         self.twin_of: dict[Tensor, Any] = {}
         twins: list[Any] = []
         for index, layer in enumerate(self.layers):

@@ -51,7 +51,9 @@ def test_the_report_says_what_it_cannot_tell(tmp_path, ablate, capsys):
     verdicts = [arm.get("verdict") for arm in read(tmp_path, "ablation.json")["arms"].values()]
     assert verdicts == [None, "no clear effect", "failed", "no clear effect"]
     notes = (tmp_path / "study" / "ablation.md").read_text()
-    assert "same gave exactly" in notes and "other has one seed" in notes and "arm=broken" in notes
+    assert (
+        "same gave exactly" in notes and "other has no interval" in notes and "arm=broken" in notes
+    )
 
 
 @pytest.mark.parametrize(
@@ -97,6 +99,7 @@ def test_over_seeds_alone_the_interval_is_students():
 def test_a_steady_gain_on_one_row_is_no_clear_effect():
     by_row = np.eye(200)[0]
     assert verdict("accuracy", paired_interval(np.full(3, 1 / 200), by_row)) == "no clear effect"
+    assert paired_interval(np.zeros(3), np.zeros(6)) is None
 
 
 @pytest.mark.parametrize("spreads", [(0.05, 0, 0.1), (0, 0.5, 0.1), (0, 0, 0.3), (0.02, 0.2, 0.3)])
@@ -107,7 +110,7 @@ def test_intervals_hold_the_truth_as_often_as_they_say(spreads):
         differences = sum(generator.normal(0, spread, shape) for spread, shape in parts)
         low, high = paired_interval(differences.mean(1), differences.mean(0))
         held += low <= 0 <= high
-    assert held >= 940
+    assert held >= 930  # 950, less three standard errors
 
 
 def test_verdicts_follow_the_metrics_direction():

@@ -32,6 +32,7 @@ VARIANTS = {job: (job, []) for job in JOBS} | {
     "sharded_uneven": ("tuned_investigator", [*UNEVEN, FSDP]),
     "sharded_chatbot": ("chatbot", [FSDP]),
     "sharded_verifier": ("verifier", [FSDP]),
+    "sharded_lora": ("causal_agent", [FSDP, "lora.rank=2"]),
 }
 
 
@@ -79,12 +80,13 @@ def pair(tmp_path_factory):
         pair.add(name, job, *more)
     for kind in ("ddp", "fsdp"):
         job = "tuned_investigator", f"trainer.strategy={kind}"
-        pair.add(f"{kind} whole", *job, dropout=True)
+        pair.add(f"{kind} whole", *job, dropout=True, report="weights")
         pair.add(f"{kind} stopped", *job, dropout=True, stop_at=[2], into=f"{kind} resumed")
         pair.add(f"{kind} resumed", *job, dropout=True)
     pair.add("handed over", "tuned_investigator", FSDP, stop_at=[2])
-    pair.add("own trainer", "decision", own=True)
+    pair.add("own trainer", "decision", report="own history")
     pair.add("nothing to shard", "decision", FSDP)
+    pair.add("disorder", "tuned_investigator", FSDP, disorder=True)
     pair.play()
     return pair
 
@@ -140,8 +142,14 @@ def test_a_sharded_run_goes_on_in_one_process_and_exports_an_ordinary_artifact(p
     torch.testing.assert_close(sharded, plain, rtol=0, atol=1e-3)
 
 
-def test_fsdp_without_a_foundation_is_refused(pair):
+def test_each_sharded_rank_holds_half_of_the_encoders_layers(pair):
+    in_layers = 2 * (4 * (16 * 16 + 16) + (16 * 32 + 32) + (32 * 16 + 16))
+    assert pair.outcomes("fsdp whole") == [n - in_layers / 2 for n in pair.outcomes("ddp whole")]
+
+
+def test_what_cannot_be_sharded_is_refused_on_both_ranks(pair):
     assert all("no foundation layers" in outcome for outcome in pair.outcomes("nothing to shard"))
+    assert all("different orders" in outcome for outcome in pair.outcomes("disorder"))
 
 
 def test_a_users_own_ddp_trainer_gives_one_ranks_results(pair):

@@ -1,5 +1,6 @@
 import errno
 import signal
+from fractions import Fraction
 
 import pytest
 import torch
@@ -15,6 +16,8 @@ from tests.running import failure, train
 
 # The decision job then has 54 training rows: 4 steps an epoch, the last of them short.
 SMALL = ["batch_size=16", "trainer.log_every_n_steps=3"]
+# Standardised outcomes, a compact embedding table, a second optimiser, and tied weights.
+KEEPS_MORE_STATE = ["planner", "retrieval_in_pieces", "text_agent", "chatbot"]
 
 
 @pytest.fixture
@@ -62,15 +65,15 @@ def test_a_stopped_run_ends_bit_identical(tmp_path, decision, length, stops):
     assert_resumes_exactly(tmp_path, [*decision, *length.split()], stops)
 
 
-@pytest.mark.parametrize("job", JOBS)
-def test_every_job_resumes_bit_identical(tmp_path, job):
+@pytest.mark.parametrize("job", KEEPS_MORE_STATE)
+def test_other_jobs_resume_bit_identical(tmp_path, job):
     overrides = [*JOBS[job](tmp_path), "batch_size=8", "trainer.max_steps=4"]
     assert_resumes_exactly(tmp_path, overrides, [2])
 
 
 @pytest.mark.parametrize(
     ("more", "stops", "end"),
-    [([], [8, 10], 12), (["trainer.min_epochs=4", "trainer.val_check_interval=3"], [11, 15], 16)],
+    [([], [8, 10], 12), (["trainer.min_epochs=4", "trainer.val_check_interval=3"], [11, 16], 19)],
 )
 def test_early_stopping_is_kept_across_resumes(tmp_path, decision, worsening, more, stops, end):
     overrides = [*decision, "trainer.max_epochs=9", "early_stopping.patience=2", *more]
@@ -137,12 +140,27 @@ def test_a_failed_save_leaves_the_previous_checkpoint(tmp_path, decision, monkey
     assert len(list(folder.iterdir())) == 3
 
 
-def test_a_damaged_checkpoint_is_named_and_kept(tmp_path, decision, capsys):
+def test_a_checkpoint_that_is_damaged_or_holds_objects_is_named_and_kept(
+    tmp_path, decision, capsys
+):
     status_of(settings_of(tmp_path / "run", decision), SignalAt(1))
-    (path := tmp_path / "run" / "checkpoints" / "last.ckpt").write_bytes(b"PK damaged")
-    arguments = [f"output_dir={tmp_path / 'run'}", "trainer.precision=32", *decision]
-    assert "last.ckpt cannot be read" in failure(capsys, "train", *arguments)
+    arguments = ["train", f"output_dir={tmp_path / 'run'}", "trainer.precision=32", *decision]
+    path = tmp_path / "run" / "checkpoints" / "last.ckpt"
+    torch.save(last_checkpoint(tmp_path / "run") | {"extra": Fraction(1, 2)}, path)
+    assert "last.ckpt cannot be read" in failure(capsys, *arguments)
+    path.write_bytes(b"PK damaged")
+    assert "last.ckpt cannot be read" in failure(capsys, *arguments)
     assert path.read_bytes() == b"PK damaged"
+
+
+def test_another_callback_can_end_the_run(tmp_path, decision):
+    def stop(trainer, *_):
+        trainer.should_stop |= trainer.global_step == 2
+
+    settings = settings_of(tmp_path / "run", decision)
+    assert (
+        training.train(settings, LambdaCallback(on_train_batch_end=stop))["training"]["steps"] == 2
+    )
 
 
 @pytest.mark.parametrize("bad_step", [2, 5])
