@@ -4,6 +4,7 @@ defaults:
   - /data: feedback
 
 job: investigator
+calibrate: true  # fit a temperature on the validation rows
 loss:
   label_smoothing: null
   class_weights: null  # balanced, or a weight for each label
@@ -12,3 +13,4 @@ module:
   _target_: tensorcode.lightning.investigator.InvestigatorModule
   label_smoothing: ${loss.label_smoothing}
   focal_gamma: ${loss.focal_gamma}
+  calibrate: ${calibrate}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensorcode import checks
+from tensorcode.checks import Json
 from tensorcode.lightning.base import Scored
 from tensorcode.lightning.baselines import ranking_baselines, right_candidates
 from tensorcode.lightning.choices import choice_metrics, choice_results, worst_mistakes
@@ -14,7 +15,9 @@ from tensorcode.lightning.contract import Details, Rows, Start
 from tensorcode.lightning.labels import hypotheses_for
 from tensorcode.lightning.metrics import Metrics
 from tensorcode.lightning.ranker import RankerModule
-from tensorcode.networks.batches import Array, Batch, LossTerms
+from tensorcode.lightning.temperature import fitted_temperature
+from tensorcode.networks.batches import Array, Batch, LossTerms, to_device
+from tensorcode.networks.layers import evaluating
 from tensorcode.networks.losses import cross_entropy, weighted
 from tensorcode.tools.decision import Decision
 from tensorcode.tools.investigator import Investigator
@@ -33,6 +36,7 @@ class InvestigatorModule(RankerModule):
         *,
         label_smoothing: float | None = None,
         focal_gamma: float = 0.0,
+        calibrate: bool = True,
         **options: Any,
     ) -> None:
         super().__init__(tool, **options)
@@ -40,6 +44,8 @@ class InvestigatorModule(RankerModule):
             label_smoothing = 0.05 if tool.rank.foundation else 0.1
         self.label_smoothing = checks.number(label_smoothing, "loss.label_smoothing", 0, 0.99)
         self.focal_gamma = checks.number(focal_gamma, "loss.focal_gamma", 0)
+        self.calibrate = checks.boolean(calibrate, "calibrate")
+        self.temperature: float | None = None
 
     @classmethod
     def build_tool(cls, start: Start, data: Any) -> Ranker:
@@ -70,6 +76,20 @@ class InvestigatorModule(RankerModule):
         )
         on_labels = weighted(losses, batch["weight"] * batch["target_mask"][:, 0])
         return self.distillation.of_choices(on_labels, scores, batch)
+
+    def finish(self) -> None:
+        """Label smoothing leaves probabilities too low, so a temperature goes into the head."""
+        if not self.calibrate:
+            return
+        steps = self.data.evaluation_steps("val")
+        batches = (to_device(batch, self.device) for step in steps for batch in step.batches)
+        with evaluating(self.tool):
+            scored = ((self.scores(batch, self.workspace_ablation), batch) for batch in batches)
+            self.temperature = fitted_temperature(scored)
+            self.tool.rank.rescale(1 / (self.temperature or 1), 0)
+
+    def facts(self) -> Json:
+        return super().facts() | ({"temperature": self.temperature} if self.temperature else {})
 
     def score_batch(self, batch: Batch, ablation: str | None) -> Scored:
         return choice_results(self.scores(batch, ablation), batch)
@@ -116,8 +136,9 @@ class InvestigatorModule(RankerModule):
         return Details(mistakes, (truths, choices), (rows["confidence"], rows["place"] == 1))
 
     def notes(self) -> list[str]:
-        uncalibrated = "Probabilities are not calibrated; `ece` says how far off they were."
-        return [uncalibrated, *super().notes()]
+        fitted = "have a temperature fitted on the validation rows"
+        state = fitted if self.temperature else "were not calibrated in this run"
+        return [f"Probabilities {state}; `ece` says how far off they were.", *super().notes()]
 
 
 class DecisionModule(InvestigatorModule):

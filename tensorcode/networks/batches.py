@@ -14,6 +14,8 @@ Array = NDArray[Any]
 #: Tensors, and hashable constants such as a length. One CUDA graph serves one set of shapes
 #: and constants.
 Batch = dict[str, Any]
+# Rows longer than this are copied faster as slices than value by value.
+_LONG_ROW = 64
 
 
 class LossTerms(NamedTuple):
@@ -52,13 +54,13 @@ EXACT = Padding()
 
 def offsets_of(lengths: Array) -> Array:
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, out=offsets[1:], dtype=np.int64)
     return offsets
 
 
 def runs(starts: Array, offsets: Array) -> Array:
     """Consecutive integers from each start, laid end to end at the given offsets."""
-    shifts = np.repeat(starts - offsets[:-1], offsets[1:] - offsets[:-1])
+    shifts = (starts - offsets[:-1]).repeat(offsets[1:] - offsets[:-1])
     return np.asarray(shifts + np.arange(offsets[-1]))
 
 
@@ -89,8 +91,11 @@ class Ragged:
         return np.diff(offsets_of(self.values)[self.offsets])
 
     def take(self, rows: Array) -> "Ragged":
-        starts = self.offsets[rows]
-        offsets = offsets_of(self.offsets[rows + 1] - starts)
+        starts, ends = self.offsets[rows], self.offsets[rows + 1]
+        offsets = offsets_of(ends - starts)
+        if offsets[-1] > _LONG_ROW * len(rows):
+            slices = map(slice, starts.tolist(), ends.tolist())
+            return Ragged(np.concatenate(list(map(self.values.__getitem__, slices))), offsets)
         return Ragged(self.values[runs(starts, offsets)], offsets)
 
     def padded(self, width: int | None = None, fill: float = 0) -> tuple[Tensor, Tensor]:

@@ -195,3 +195,20 @@ def test_a_bad_record_stops_the_run_before_training(tmp_path, capsys, change, me
     data = f"data.train={write_jsonl(tmp_path / 'train.jsonl', records)}"
     assert re.search(message, failure(capsys, "train", data, f"output_dir={tmp_path / 'run'}"))
     assert not (tmp_path / "run" / "checkpoints").exists()
+
+
+def test_calibration_mends_probabilities_and_changes_no_choice(tmp_path):
+    rows = tickets(400)
+    noisy = [
+        row | {"label": rows[n - 1]["label"]} if n % 7 == 0 else row for n, row in enumerate(rows)
+    ]
+    settings = [
+        "tool=decision",
+        f"data.train={write_jsonl(tmp_path / 'train.jsonl', noisy)}",
+        *SMALL,
+    ]
+    settings += ["data.val_fraction=0.5", "loss.label_smoothing=0.5", "trainer.max_epochs=3"]
+    plain, fitted = (train(tmp_path / on, *settings, f"calibrate={on}") for on in ("false", "true"))
+    assert fitted["temperature"] < 1 and "temperature" not in plain
+    before, after = plain["metrics"]["val"], fitted["metrics"]["val"]
+    assert after["accuracy"] == before["accuracy"] and after["ece"] < before["ece"] / 2
