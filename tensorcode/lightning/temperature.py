@@ -10,7 +10,7 @@ from tensorcode.networks.losses import cross_entropy
 
 # With fewer mistakes than this, the fit would only make the model sure of everything.
 _FEWEST_MISTAKES = 10
-_TEMPERATURES = [2 ** (step / 12) for step in range(-24, 25)]
+_TEMPERATURES = [2 ** (step / 10) for step in range(-40, 41)]
 
 
 def fitted_temperature(scored: Iterable[tuple[Tensor, Batch]]) -> float | None:

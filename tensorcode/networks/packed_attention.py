@@ -84,7 +84,7 @@ def _by_length_group(
     for (_, mask), *group in zip(layout.groups, *parts, strict=True):
         q, k, v = (part.unflatten(0, mask.shape).transpose(1, 2) for part in group)
         visible = mask[:, None, None, :]
-        if dropout:
+        if dropout or q.requires_grad:  # on a CPU the fused kernel has a slow backward pass
             hidden = torch.where(visible, 0.0, -torch.inf).to(q.dtype)
             weights = ((q * scale) @ k.transpose(2, 3)).add_(hidden).softmax(-1)
             result = cheap_dropout(weights, dropout) @ v
