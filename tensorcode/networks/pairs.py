@@ -21,7 +21,7 @@ from tensorcode.networks.packing import pack
 _LINKED_TOKENS, _LINKED_IN_ALL = 256, 65_536
 
 
-class Span(NamedTuple):
+class _Span(NamedTuple):
     """A run of tokens for each reading, or one that all of them share."""
 
     start: Array | int
@@ -40,17 +40,17 @@ class _Windows(NamedTuple):
         return np.asarray(self.size - self.size // 4)
 
     @property
-    def count(self) -> Array:  # type: ignore[override]
+    def pieces(self) -> Array:
         return np.asarray(-(-np.maximum(self.length - self.size, 0) // self.stride) + 1)
 
     @property
     def tokens_read(self) -> Array:
-        return np.asarray(self.length + (self.count - 1) * (self.size - self.stride))
+        return np.asarray(self.length + (self.pieces - 1) * (self.size - self.stride))
 
-    def span(self, stretch: Array, window: Array) -> Span:
+    def span(self, stretch: Array, window: Array) -> _Span:
         skipped = window * self.stride[stretch]
         length = np.minimum(self.size[stretch], self.length[stretch] - skipped)
-        return Span(self.start[stretch] + skipped, length)
+        return _Span(self.start[stretch] + skipped, length)
 
 
 class _Plan(NamedTuple):
@@ -73,7 +73,7 @@ class Pairing:
 
     def costs(self, contexts: Ragged, candidates: Ragged) -> Array:
         """The tokens that each case takes to read, from the lengths of its texts."""
-        return self._costs(self._plan(contexts, candidates))
+        return self._checked_costs(self._plan(contexts, candidates))
 
     def batch(
         self, texts: Ragged, contexts: Ragged, candidates: Ragged, padding: Padding = EXACT
@@ -84,11 +84,9 @@ class Pairing:
         the candidates, and a spare. `candidate_of` [U] does the same for each reading's score.
         """
         candidates = _each(candidates, len(contexts))
-        sizes = [
-            Ragged(texts.lengths[part.values], part.offsets) for part in (contexts, candidates)
-        ]
-        plan = self._plan(*sizes)
-        self._costs(plan)
+        lengths = texts.lengths
+        plan = self._plan(*(Ragged(lengths[x.values], x.offsets) for x in (contexts, candidates)))
+        self._checked_costs(plan)
         joined, options = texts.take(contexts.values), texts.take(candidates.values)
         joined = Ragged(joined.values, joined.offsets[contexts.offsets])
         # A floor on the width spares CUDA graphs for lengths that cost next to nothing.
@@ -98,7 +96,7 @@ class Pairing:
         _, candidate_mask = numbers.padded(padding.exact_if_even(candidates.lengths))
         places = np.flatnonzero(candidate_mask.numpy())
 
-        spare = context.numel() + candidate_mask.numel()
+        spare = context.numel() + (choices := candidate_mask.numel())
         specials = np.array(self.before + self.after)
         ids = np.concatenate([joined.values, options.values, specials])
         rows = np.concatenate(
@@ -112,12 +110,10 @@ class Pairing:
         packed = pack(Ragged(ids[tokens.values], tokens.offsets), padding, segments)
         return packed | {
             "row_of": _filled(rows[tokens.values], len(packed["ids"]), spare),
-            "candidate_of": _filled(
-                places[owners], len(packed["bounds"]) - 1, candidate_mask.numel()
-            ),
+            "candidate_of": _filled(places[owners], len(packed["bounds"]) - 1, choices),
             "context_ids": context,
             "context_mask": context_mask,
-            "task_length": torch.from_numpy(sizes[0].values[contexts.offsets[:-1]]),
+            "task_length": torch.from_numpy(lengths[contexts.values[contexts.offsets[:-1]]]),
             "candidate_ids": _openings(options, plan, candidate_mask, padding),
             "candidate_mask": candidate_mask,
         }
@@ -143,11 +139,11 @@ class Pairing:
             case_of,
         )
 
-    def _costs(self, plan: _Plan) -> Array:
+    def _checked_costs(self, plan: _Plan) -> Array:
         case, specials = plan.case_of, len(self.before + self.between + self.after)
-        context = plan.context.tokens_read + plan.context.count * (plan.lead + specials)
-        tokens = context[case] * plan.candidate.count
-        tokens += plan.candidate.tokens_read * plan.context.count[case]
+        context = plan.context.tokens_read + plan.context.pieces * (plan.lead + specials)
+        tokens = context[case] * plan.candidate.pieces
+        tokens += plan.candidate.tokens_read * plan.context.pieces[case]
         costs = np.bincount(case, tokens).astype(np.int64)
         if costs.max() > MAX_CROSS_TOKENS:
             raise TooMuchToRead(int(costs.argmax()), int(costs.max()))
@@ -157,25 +153,25 @@ class Pairing:
         self, plan: _Plan, joined: Ragged, options: Ragged
     ) -> tuple[Ragged, Array, Array]:
         """Each reading as places in the contexts, options and specials laid end to end."""
-        counts = plan.context.count[plan.case_of] * plan.candidate.count
+        counts = plan.context.pieces[plan.case_of] * plan.candidate.pieces
         owners = np.repeat(np.arange(len(counts)), counts)
         case, number = plan.case_of[owners], runs(np.zeros_like(counts), offsets_of(counts))
-        of_context, of_candidate = np.divmod(number, plan.candidate.count[owners])
+        of_context, of_candidate = np.divmod(number, plan.candidate.pieces[owners])
         context = plan.context.span(case, of_context)
         candidate = plan.candidate.span(owners, of_candidate)
         specials = len(joined.values) + len(options.values)
-        context = Span(joined.offsets[case] + context.start, context.length)
+        context = _Span(joined.offsets[case] + context.start, context.length)
         options_start = len(joined.values) + options.offsets[owners]
-        candidate = Span(options_start + candidate.start, candidate.length)
+        candidate = _Span(options_start + candidate.start, candidate.length)
         # With evidence the pair is a claim (task and candidate) and what may bear it out.
         is_claim = plan.has_evidence[case]
         parts = [
-            Span(specials, len(self.before)),
-            Span(joined.offsets[case], plan.lead[case]),
-            Span(*np.where(is_claim, candidate, context)),
-            Span(joined.offsets[case + 1] - len(self.between), len(self.between)),
-            Span(*np.where(is_claim, context, candidate)),
-            Span(specials + len(self.before), len(self.after)),
+            _Span(specials, len(self.before)),
+            _Span(joined.offsets[case], plan.lead[case]),
+            _Span(*np.where(is_claim, candidate, context)),
+            _Span(joined.offsets[case + 1] - len(self.between), len(self.between)),
+            _Span(*np.where(is_claim, context, candidate)),
+            _Span(specials + len(self.before), len(self.after)),
         ]
         table = np.empty((3, len(owners), len(parts)), np.int64)
         for column, span in enumerate(parts):
