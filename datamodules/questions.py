@@ -36,7 +36,7 @@ class QuestionDataModule(ToolDataModule):
     """A batch holds `proposal.*` and `answer.*` for the two writers, and `pair.*` to verify."""
 
     evaluation_rows = 128
-    max_cost = 24_576
+    max_cost = 49_152
 
     def read(self, source: Source, *, labelled: bool = True) -> Iterator[Record]:
         for record in answer_records(source, self.columns, labelled=labelled):

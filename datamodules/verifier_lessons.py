@@ -14,16 +14,14 @@ from .layouts.conversations import UNANSWERABLE
 from .record import Record
 
 Lesson = tuple[Pair, str]  # with its label
-# An answer that shares more words than this with the right one may well be right too.
-_WRONG_F1 = 0.4
 
 
 def verifier_lessons(
     tool: Investigator, records: Sequence[Record], guesses: Sequence[Sequence[str]]
 ) -> list[list[Lesson]]:
     """For each record, on its right answer and its first wrong guess, as a session checks them."""
-    wrong = [
-        next((guess for guess in own if answer_scores(guess, record.target)[1] < _WRONG_F1), "")
+    wrong = [  # a guess that shares a word with the answer may well be right too
+        next((guess for guess in own if not answer_scores(guess, record.target)[1]), "")
         for record, own in zip(records, guesses, strict=True)
     ]
     right = _checked(tool, records, [record.target[0] for record in records])

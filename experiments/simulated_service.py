@@ -36,6 +36,8 @@ _SUCCESS = 0.9  # even the right repair fails now and then
 _SEEN, _UNSEEN = ("checkout", "search", "billing", "login"), ("upload", "reports", "mail")
 _EXPLORATION = 0.3
 _MAX_STEPS = 3
+# A repair's name shares no word with its symptoms, so starting from similarity does not help.
+_RANDOM_START = "model.warm_start=false"
 
 Policy = Callable[[Json], str]  # from a Planner's inputs to the repair to try
 
@@ -86,7 +88,7 @@ def act_and_learn(policy: Policy, incidents: int, folder: Path, *overrides: str)
 
 def simulate(folder: Path, first: int = 60, later: int = 600, unseen: int = 500) -> Json:
     """For each policy, the share of unseen incidents that it repairs, with a 95% interval."""
-    early = act_and_learn(planning(None, 1), first, folder / "first")
+    early = act_and_learn(planning(None, 1), first, folder / "first", _RANDOM_START)
     start = f"init_from='{folder / 'first' / 'run' / 'artifact'}'"
     retrained = act_and_learn(planning(early, _EXPLORATION), later, folder / "retrained", start)
     policies: dict[str, Policy] = {

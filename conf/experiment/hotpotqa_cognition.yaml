@@ -6,6 +6,8 @@ defaults:
 output_dir: runs/hotpotqa_cognition
 model:
   max_new_tokens: 32
+selection:
+  min_precision: 0.82
 data:
   train: hotpotqa/hotpot_qa/distractor:train
   test: hotpotqa/hotpot_qa/distractor:validation

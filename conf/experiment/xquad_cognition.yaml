@@ -6,5 +6,7 @@ defaults:
 output_dir: runs/xquad_cognition
 model:
   max_new_tokens: 32
+selection:
+  min_precision: 0.82
 data:
   train: ???

@@ -143,20 +143,14 @@ class CognitionModule(ToolModule[Chatbot]):
     def baselines(self, split: str, rows: Rows) -> dict[str, Metrics]:
         return {"always_answering": self._metrics(rows, split, "likeliest")}
 
-    @property
-    def policy(self) -> Policy:
-        return Policy(**self.tool.config["cognition"].get("policy") or {})
-
     def finish(self) -> None:
         rows, settings = self.evaluate("val")[0].rows, self.tool.config["cognition"]
         related = [
             [c | {"right": answer_scores(c["text"], record.target)[0]} for c in row["candidates"]]
             for row, record in zip(rows["related"], self.data.records("val"), strict=True)
         ]
-        tool, policy = self.tool.investigator, self.policy
-        tried = trials(
-            related, [r["candidates"] for r in rows["unrelated"]], policy, tool.screening
-        )
+        tool = self.tool.investigator
+        tried = trials(related, [row["candidates"] for row in rows["unrelated"]], tool.screening)
         best = chosen(tried, self.selection)
         settings["policy"] = as_json(best.policy)
         tool.set_screening(as_json(best.screening))
@@ -198,7 +192,8 @@ class CognitionModule(ToolModule[Chatbot]):
     def facts(self) -> Json:
         tool = self.tool.investigator
         parts = {"encoder": tool.config.get("foundation"), "verifier": tool.verifier.provenance}
-        rules = {"policy": as_json(self.policy), "parts": parts}
+        policy = Policy(**self.tool.config["cognition"].get("policy") or {})
+        rules = {"policy": as_json(policy), "parts": parts}
         chosen = {"selection": self._choice} if self._choice else {}
         return rules | {"screening": tool.extras.get("screening")} | chosen
 

@@ -13,8 +13,9 @@ from tensorcode.lightning.metrics import proportion
 from tensorcode.tools.cognition.inquiry import best, is_accepted
 from tensorcode.tools.cognition.policy import Policy, Screening
 
-# The veto by a contradicting source is not tuned: such data holds no case that needs it.
-_SUPPORT = (0.05, 0.2, 0.5, 0.7, 0.9)
+_SUPPORT = (0.01, 0.05, 0.2, 0.5, 0.7)
+# Such data holds no case that needs the veto, so left free, the search would switch it off.
+_CONTRADICTION = (0.2, 0.5)
 _LIKELIHOOD = tuple(step / 20 for step in range(20))
 
 
@@ -41,12 +42,12 @@ class Trial(NamedTuple):
 
 
 def trials(
-    related: Sequence[list[Json]], unrelated: Sequence[list[Json]], policy: Policy, rules: Screening
+    related: Sequence[list[Json]], unrelated: Sequence[list[Json]], rules: Screening
 ) -> list[Trial]:
     """From each question's candidates, marked `right`, and those it had with unrelated evidence."""
     results = []
-    for support, likelihood in product(_SUPPORT, _LIKELIHOOD):
-        policy = replace(policy, min_support=support, max_unknown=round(1 - support, 2))
+    for support, contradiction, likelihood in product(_SUPPORT, _CONTRADICTION, _LIKELIHOOD):
+        policy = Policy(support, contradiction, round(1 - support, 2))
         rules = replace(rules, min_likelihood=likelihood)
         right = np.array([c["right"] for c in _selected(related, policy, rules)], bool)
         precision = proportion(right)[:2] if len(right) else (0.0, 0.0)
@@ -71,7 +72,8 @@ def chosen(tried: Sequence[Trial], wanted: Selection) -> Trial:
 
 
 def _caution(trial: Trial) -> tuple[float, ...]:
-    return trial.abstention, trial.policy.min_support, trial.screening.min_likelihood
+    policy, likelihood = trial.policy, trial.screening.min_likelihood
+    return trial.abstention, policy.min_support, -policy.max_contradiction, likelihood
 
 
 def frontier(tried: Sequence[Trial], wanted: Selection) -> list[Json]:

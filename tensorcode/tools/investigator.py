@@ -15,6 +15,7 @@ from tensorcode.networks.batches import Ragged
 from tensorcode.networks.foundation import Foundation
 from tensorcode.networks.losses import cross_entropy
 from tensorcode.record_files import as_json
+from tensorcode.text.answer_scores import answer_words
 from tensorcode.text.claims import statement
 from tensorcode.text.prompts import DEFAULTS, Prompts
 from tensorcode.tools.candidate_cache import CandidateCache
@@ -211,7 +212,7 @@ class Investigator(Proposer):
         if self.screening is None:
             return super().generated(generator, prompts, count)
         found = generator.likely_beams(Ragged.of(prompts), count)
-        return [[{"text": text, "likelihood": share} for text, share in beams] for beams in found]
+        return [_pooled({text.strip(): share for text, share in beams}) for beams in found]
 
     def fitting_evidence(self, case: Case, fits: Callable[[list[Json]], bool]) -> list[Json]:
         if self.screening is None:
@@ -292,3 +293,10 @@ class Investigator(Proposer):
 
     def _adopted(self, part: Part) -> Part:
         return part.to(self.device).train(self.training)
+
+
+def _pooled(beams: dict[str, float]) -> list[Json]:
+    """Texts that differ only in case, punctuation or articles give one answer."""
+    keys = {text: tuple(answer_words(text)) for text in beams}
+    totals = {key: sum(beams[t] for t in beams if keys[t] == key) for key in keys.values()}
+    return [{"text": text, "likelihood": min(totals[key], 1.0)} for text, key in keys.items()]

@@ -1,5 +1,6 @@
 """The stateless half of a Chatbot: from prompts to texts and losses."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -138,7 +139,8 @@ class TextWriter(PretrainedModule, ChatNetwork):
         budget = _CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS
         outputs: list[list[Output]] = [[] for _ in range(len(prompts))]
         with evaluating(self), torch.inference_mode():
-            for rows in _similar_lengths(prompts.lengths, budget // count):
+            # Beams add little to a prompt's cost, as a T5's share its keys and values.
+            for rows in _similar_lengths(prompts.lengths, budget // math.ceil(count / 4)):
                 found = write(self._checked_read(prompts.take(rows), ablation))
                 for row, output in zip(rows.repeat(count), found, strict=True):
                     outputs[row].append(output)

@@ -8,7 +8,7 @@ from tensorcode.errors import InputError
 from tensorcode.experiments.simulated_service import simulate
 from tensorcode.lightning.thresholds import Selection, chosen, trials
 from tensorcode.tools import Chatbot, Planner
-from tensorcode.tools.cognition.policy import Policy, Screening
+from tensorcode.tools.cognition.policy import Screening
 from tensorcode.tools.planner import OutcomeExperience, PlanExecutionResult
 from tests import tiny
 from tests.jobs import JOBS
@@ -58,7 +58,7 @@ def candidate(likelihood, right, support=0.95):
 
 def test_thresholds_answer_as_much_as_the_bounds_allow():
     related = [candidate(0.9, True), candidate(0.5, True, 0.6), candidate(0.3, False), []]
-    tried = trials(related, [candidate(0.9, False, 0.3)], Policy(), Screening())
+    tried = trials(related, [candidate(0.9, False, 0.3)], Screening())
     best = chosen(tried, Selection(0.8, 1))
     assert (best.answered, best.precision, best.policy.min_support) == (0.5, 1, 0.5)
     assert 0.3 < best.screening.min_likelihood <= 0.5

@@ -14,7 +14,7 @@ from tensorcode.tools.cognition.embedding import Embedder
 from tensorcode.tools.cognition.policy import Policy
 from tensorcode.tools.cognition.records import Evidence
 from tensorcode.tools.cognition.relevance import excerpts
-from tensorcode.tools.cognition.verification import Claim, verify_claims
+from tensorcode.tools.cognition.verification import Claim
 
 if TYPE_CHECKING:
     from tensorcode.tools.chatbot import Chatbot
@@ -99,32 +99,30 @@ class Answer:
             if shown.get(record.id, 0) < len(record.text)
         ]
 
-    def screen(self, draft: str, policy: Policy) -> None:
-        """The draft must pass on what the prompt showed, and on everything if that was less."""
+    def claims(self, draft: str) -> list[Claim]:
+        """The draft against what the prompt showed, and against everything if that was less."""
         self.draft = draft
-        if self.selected and draft.strip() and self.visible:
-            for evidence in (self.visible, *[self.records] * bool(self.truncation)):
-                self.passes.append(self._verified(evidence))
-                self.accepted = policy.accepts(self.passes[-1])
-                if not self.accepted:
-                    break
-
-    def _verified(self, evidence: tuple[Evidence, ...]) -> Json:
-        assert self.selected is not None
-        tool, claim = self.bot.investigator, self.draft
-        if tool.screening:
-            claim = statement(self.question, claim.strip())
-        same_claim = claim == self.selected.get("claim", self.selected["text"])
-        if (
-            same_claim
-            and "joint_verification" not in self.selected
-            and {*evidence} == {*self.records}
-        ):
+        if not (self.selected and draft.strip() and self.visible):
+            return []
+        screened = self.bot.investigator.screening
+        claim = statement(self.question, draft.strip()) if screened else draft
+        verified = self.selected.get("claim", self.selected["text"])
+        if claim == verified and not self.truncation and "joint_verification" not in self.selected:
             known = {check["evidence_id"]: check for check in self.selected["verifications"]}
-            again = [known[record.id] | {"source_id": record.id} for record in evidence]
-            return {"verifications": checks.plain(again)}
-        (verified,) = verify_claims(tool, [Claim(claim, [r.as_source() for r in evidence])])
-        return verified
+            again = [known[record.id] | {"source_id": record.id} for record in self.visible]
+            self.passes = [{"verifications": checks.plain(again)}]
+            return []
+        shown = [self.visible, self.records] if self.truncation else [self.visible]
+        return [Claim(claim, [record.as_source() for record in records]) for records in shown]
+
+    def judge(self, verified: list[Json], policy: Policy) -> None:
+        """Given the checks of `claims`. They count as far as the first that fails."""
+        passes, self.passes = self.passes + verified, []
+        for checked in passes:
+            self.passes.append(checked)
+            self.accepted = policy.accepts(checked)
+            if not self.accepted:
+                break
 
     def receipt(self) -> Json:
         visible, full = (self.passes + [{}] * 2)[:2]

@@ -12,7 +12,7 @@ from tensorcode.record_files import as_json
 from tensorcode.tools.cognition.embedding import Embedder
 from tensorcode.tools.cognition.ledger import Ledger
 from tensorcode.tools.cognition.memory import Memory
-from tensorcode.tools.cognition.policy import Policy, Screening, confidence
+from tensorcode.tools.cognition.policy import Policy, Screening
 from tensorcode.tools.cognition.records import Evidence, RetrievalHit
 from tensorcode.tools.cognition.relevance import most_relevant
 from tensorcode.tools.ranking_inputs import Case
@@ -91,9 +91,8 @@ def is_accepted(candidate: Json, policy: Policy, screening: Screening | None) ->
 
 
 def best(accepted: list[Json], screening: Screening | None) -> Json | None:
-    if screening and not screening.trust_ranker:
-        return max(accepted, key=confidence, default=None)
-    return max(accepted, key=lambda candidate: candidate["predicted_score"], default=None)
+    key = "likelihood" if screening and not screening.trust_ranker else "predicted_score"
+    return max(accepted, key=lambda candidate: candidate[key], default=None)
 
 
 def _name_sources(verified: Json, records: tuple[Evidence, ...]) -> None:

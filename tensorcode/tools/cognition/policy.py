@@ -26,12 +26,12 @@ class Policy:
         """For the `verifications` and any `joint_verification` of one text."""
         if not verified["verifications"]:
             return False
-        deciding = deciding_check(verified)["distribution"]
+        deciding = _deciding_check(verified)["distribution"]
         return bool(
             not any(check["input_truncated"] for check in _all_checks(verified))
             and deciding["support"] >= self.min_support
             and deciding["unknown"] <= self.max_unknown
-            and contradiction(verified) <= self.max_contradiction
+            and _contradiction(verified) <= self.max_contradiction
         )
 
     def description(self) -> Json:
@@ -50,7 +50,7 @@ class Screening:
     veto_relevance: float = 0.4  # what a sentence needs for its contradiction to count
     max_sources: int = 8  # the most relevant ones take part in a session's question
     min_likelihood: float = 0.0  # of a generated hypothesis, under its generator
-    trust_ranker: bool = False  # choose among generated hypotheses by score, not confidence
+    trust_ranker: bool = False  # choose among generated hypotheses by score, not likelihood
 
     def __post_init__(self) -> None:
         for name in ("min_relevance", "veto_relevance"):
@@ -74,12 +74,12 @@ def settings_from(kind: type[Settings], given: Any, name: str) -> Settings:
     return kind(**checks.fields(checks.plain(given, name), name, optional=field_names(kind)))
 
 
-def deciding_check(verified: Mapping[str, Any]) -> Json:
+def _deciding_check(verified: Mapping[str, Any]) -> Json:
     joint: Json | None = verified.get("joint_verification")
     return joint or max(verified["verifications"], key=lambda c: c["distribution"]["support"])
 
 
-def contradiction(verified: Mapping[str, Any]) -> float:
+def _contradiction(verified: Mapping[str, Any]) -> float:
     """The strongest objection that counts."""
     return float(
         max(
@@ -87,11 +87,6 @@ def contradiction(verified: Mapping[str, Any]) -> float:
             for check in _all_checks(verified)
         )
     )
-
-
-def confidence(candidate: Mapping[str, Any]) -> float:
-    support: float = deciding_check(candidate)["distribution"]["support"]
-    return support * float(candidate.get("likelihood", 1.0))
 
 
 def _all_checks(verified: Mapping[str, Any]) -> list[Json]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import TYPE_CHECKING, TypeVar
 
 from tensorcode import checks
@@ -14,6 +15,7 @@ from tensorcode.tools.cognition.inquiry import Inquiry
 from tensorcode.tools.cognition.memory import UNSCORED
 from tensorcode.tools.cognition.records import Evidence, RetrievalHit
 from tensorcode.tools.cognition.session import CognitiveSession, provenance
+from tensorcode.tools.cognition.verification import verify_claims
 from tensorcode.tools.proposer import DEFAULT_COUNT
 
 if TYPE_CHECKING:
@@ -95,12 +97,12 @@ class Turn:
         self.answer = Answer(self.bot, self.question, self.inquiry.records, selected)
         return self._with_dialogue(self.answer.prompt_with)
 
-    def receipt(self, draft: str) -> Json:
-        self.answer.screen(draft, self.mind.policy)
+    def receipt(self, verified: list[Json]) -> Json:
+        self.answer.judge(verified, self.mind.policy)
         settings = self.bot.config["cognition"]
         abstention = settings.get("abstention_text") or self.bot.prompts.render("abstention")
         return {
-            "text": draft if self.answer.accepted else abstention,
+            "text": self.answer.draft if self.answer.accepted else abstention,
             "cognition": self.cognition,
             "conversation_context": checks.plain(self.dialogue),
             "conversation_context_truncated": len(self.dialogue) < len(self.history),
@@ -130,7 +132,9 @@ def finish_turns(bot: "Chatbot", turns: Sequence[Turn]) -> list[Json]:
     model = provenance(bot.investigator)
     prompts = [turn.answer_prompt(own, model) for turn, own in zip(turns, found, strict=True)]
     drafts = bot.generate_batch(prompts) if prompts else []
-    return [turn.receipt(draft) for turn, draft in zip(turns, drafts, strict=True)]
+    claims = [turn.answer.claims(draft) for turn, draft in zip(turns, drafts, strict=True)]
+    verified = iter(verify_claims(bot.investigator, list(chain(*claims))))
+    return [t.receipt([next(verified) for _ in own]) for t, own in zip(turns, claims, strict=True)]
 
 
 def turn_evidence(entries: object) -> list[Evidence]:
