@@ -25,7 +25,13 @@ def verifier_lessons(
         for record, own in zip(records, guesses, strict=True)
     ]
     right = _checked(tool, records, [record.target[0] for record in records])
-    return list(map(_lessons, right, _checked(tool, records, wrong)))
+    lessons = list(map(_lessons, right, _checked(tool, records, wrong)))
+    for index, record in enumerate(records):
+        other = right[index - len(records) // 2]  # what a generator makes of unrelated evidence
+        if other.premises and not answer_scores(other.answer, record.target)[1]:
+            claim = statement(record.inputs["question"], other.answer)
+            lessons[index].append(((other.telling(), claim), "unknown"))
+    return lessons
 
 
 class _Checked(NamedTuple):

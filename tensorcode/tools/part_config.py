@@ -27,7 +27,7 @@ Part = TypeVar("Part", bound=nn.Module)
 
 def owned(part: Part | None, name: str) -> Part:
     if part is None:
-        raise InputError(f"this tool has no {name}")
+        raise InputError(f"this tool has no {name}; train one, or load an artifact that has one")
     return part
 
 

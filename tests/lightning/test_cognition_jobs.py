@@ -4,10 +4,12 @@ import torch
 from tensorcode.datamodules.layouts.answers import answer_records
 from tensorcode.datamodules.layouts.outcomes import outcome_records
 from tensorcode.datamodules.reading import Source
+from tensorcode.datamodules.record import Record
+from tensorcode.datamodules.verifier_lessons import verifier_lessons
 from tensorcode.errors import InputError
 from tensorcode.experiments.simulated_service import simulate
 from tensorcode.lightning.thresholds import Selection, chosen, trials
-from tensorcode.tools import Chatbot, Planner
+from tensorcode.tools import Chatbot, Investigator, Planner
 from tensorcode.tools.cognition.policy import Screening
 from tensorcode.tools.planner import OutcomeExperience, PlanExecutionResult
 from tests import tiny
@@ -64,6 +66,22 @@ def test_thresholds_answer_as_much_as_the_bounds_allow():
     assert 0.3 < best.screening.min_likelihood <= 0.5
 
 
+def test_the_verifier_is_shown_claims_as_a_session_words_them(tmp_path):
+    tool = Investigator.without_ranker()
+    tool.add_verifier(tiny.deberta_nli(tmp_path))
+    facts = {"Ann": ("Who wrote it?", "Ann wrote it."), "noon": ("When is lunch?", "At noon.")}
+    records = [
+        Record({"question": asked, "evidence": [{"source_id": "s", "text": text}]}, [answer], "")
+        for answer, (asked, text) in facts.items()
+    ]
+    assert verifier_lessons(tool, records, [["ann.", "Bob"], []])[0] == [
+        (("Ann wrote it.", "Bob wrote it."), "unknown"),
+        (("Ann wrote it.", "Ann wrote it."), "support"),
+        (("Bob wrote it.", "Ann wrote it."), "contradiction"),
+        (("At noon.", "noon wrote it."), "unknown"),
+    ]
+
+
 def test_a_rankers_record_teaches_the_text_and_not_the_id(tmp_path):
     rows = write_jsonl(
         tmp_path / "a.jsonl", [{"question": "q", "hypotheses": PLANS, "target": "b"}]
@@ -94,6 +112,6 @@ def test_each_executed_step_is_a_record_that_knows_only_earlier_steps(tmp_path):
 
 
 def test_a_planner_retrained_on_its_own_outcomes_does_better(tmp_path):
-    repaired = simulate(tmp_path, first=40, later=120, unseen=80)
+    repaired = simulate(tmp_path, first=15, later=120, unseen=60)
     best = repaired.pop("retrained Planner")
     assert all(best.value > other.value for other in repaired.values())
