@@ -81,7 +81,7 @@ def _notes(study: Json) -> Iterator[str]:
         if arm["identical"]:
             yield f"{name} gave exactly the full model's results: its change does nothing here."
         elif arm["interval"] is None:
-            yield f"{name} has no interval: that takes two seeds, and results that differ somewhere."
+            yield f"{name} has no interval: that takes two seeds, and results that differ."
         elif "rows" not in arm["interval_over"]:
             yield f"{name} cannot be compared row by row, so its interval allows for seeds only."
     for job in study["failed"]:

@@ -38,6 +38,7 @@ def prepare_process() -> None:
         logging.getLogger(name).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
     warnings.filterwarnings("ignore", ".*LeafSpec.*")
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for every shape of batch
     if platform.libc_ver()[0] == "glibc":
         # By default each large tensor is fresh memory from the kernel, and page faults then take
@@ -79,6 +80,8 @@ def make_trainer(
     valid = set(inspect.signature(Trainer).parameters) - _OURS
     options = checks.fields(trainer_settings, "trainer", optional=valid)
     options["accelerator"] = kind = device_type(options)
+    if kind == "cpu" and isinstance(options["devices"], list):
+        raise InputError("trainer.devices lists GPUs, but this run is on the CPU; give a count")
     if options["precision"] == "auto":
         options["precision"] = (
             "bf16-mixed" if module.gains_from_bf16() and has_fast_bf16(kind) else 32
@@ -87,11 +90,12 @@ def make_trainer(
         options |= layout_of_ranks(options) | {"strategy": _strategy(options["strategy"], module)}
     options["max_steps"] = options["max_steps"] or -1
     options["max_epochs"] = options["max_epochs"] or -1  # the run sets it once the data is known
-    fixed: Json = {"num_sanity_val_steps": 0, "enable_model_summary": False}
+    options["enable_progress_bar"] = False  # ShowProgress takes its place
+    defaults: Json = {"num_sanity_val_steps": 0, "enable_model_summary": False}
     environment = TorchElasticEnvironment() if is_rank() else LightningEnvironment()
     try:
         return Trainer(
-            **fixed | options | {"enable_progress_bar": False},
+            **defaults | options,
             callbacks=callbacks,
             logger=False,
             # Left to itself, Lightning would detect SLURM or MPI and place the ranks again.
