@@ -117,14 +117,15 @@ class CognitionModule(ToolModule[Chatbot]):
         related, others = found[: len(rows)], found[len(rows) :]
         return {"loss": self._losses(batch), "related": related, "unrelated": others}
 
-    def _scores(self, texts: Sequence[str | None], split: str) -> Array:
+    def _scores(self, rows: Rows, split: str, reply: str = "reply") -> Array:
         """Exact match and F1 [rows, 2]; None is an abstention."""
-        pairs = zip(texts, self.data.records(split), strict=True)
+        texts = (row[reply] for row in rows["related"])
+        pairs = zip(texts, self.data.records(split, rows["row"]), strict=True)
         return np.array([answer_scores(t, r.target) if t else (0.0, 0.0) for t, r in pairs])
 
     def _metrics(self, rows: Rows, split: str, reply: str) -> Metrics:
-        texts = [row[reply] for row in rows["related"]]
-        (exact, f1), given = self._scores(texts, split).T, np.array([bool(t) for t in texts])
+        exact, f1 = self._scores(rows, split, reply).T
+        given = np.array([bool(row[reply]) for row in rows["related"]])
         unknown = Estimate(0.0, 0.0, 1.0)
         return {
             "exact_match": proportion(exact),
@@ -138,7 +139,7 @@ class CognitionModule(ToolModule[Chatbot]):
         return self._metrics(rows, split, "reply") | {"loss": within(mean(rows["loss"]))}
 
     def row_scores(self, rows: Rows, split: str) -> Array:
-        return self._scores([row["reply"] for row in rows["related"]], split)[:, 0]
+        return self._scores(rows, split)[:, 0]
 
     def baselines(self, split: str, rows: Rows) -> dict[str, Metrics]:
         return {"always_answering": self._metrics(rows, split, "likeliest")}

@@ -67,7 +67,7 @@ class MemorySettings:
 
     def __post_init__(self) -> None:
         checks.integer(self.capacity, "memory.capacity")
-        checks.integer(self.top_k, "memory.top_k", minimum=0)
+        checks.integer(self.top_k, "memory.top_k", 0, MAX_SOURCES)
 
 
 def settings_from(kind: type[Settings], given: Any, name: str) -> Settings:

@@ -19,6 +19,7 @@ class _Sourced:
         checks.identifier(self.source_id, "source_id")
 
 
+@dataclass(frozen=True)
 class Evidence(_Sourced):
     """What a source says. Several records may come from one source."""
 
@@ -27,10 +28,12 @@ class Evidence(_Sourced):
         return {"source_id": self.id, "text": self.text}
 
 
+@dataclass(frozen=True)
 class Goal(_Sourced):
     """Something to achieve."""
 
 
+@dataclass(frozen=True)
 class Observation(_Sourced):
     """What an action was seen to do."""
 

@@ -10,6 +10,7 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike, fingerprint, write_json
+from tensorcode.limits import MAX_SOURCES
 from tensorcode.networks.stamp import forget_digests, weights_digest
 from tensorcode.record_files import as_json, record_from
 from tensorcode.text.prompts import DEFAULTS
@@ -155,7 +156,7 @@ class CognitiveSession:
             memory, archived = self._required_memory(), self.ledger.archived
         hits = memory.nearest(checks.text(question, "question"), Embedder(self.tool))
         kept = (h for h in hits if h.episode_id != exclude_episode_id)
-        count = checks.integer(k, "k", 0, 2**31)
+        count = min(checks.integer(k, "k", minimum=0), len(memory.entries))
         return tuple(islice((h for h in kept if h.evidence.id not in archived), count))
 
     def investigate(
@@ -233,7 +234,7 @@ class CognitiveSession:
         checks.choice(stored["schema_version"], "schema_version", [_VERSION])
         session = cls(tool)
         session.policy = record_from(Policy, stored["policy"], "policy")
-        session.top_k = checks.integer(stored["retrieval_k"], "retrieval_k", 0, 2**31)
+        session.top_k = checks.integer(stored["retrieval_k"], "retrieval_k", 0, MAX_SOURCES)
         session.ledger = Ledger.restored(stored)
         if stored["memory"] is not None:
             session._shelf.memory = memory = Memory.restored(stored["memory"], Embedder(tool))
