@@ -15,6 +15,8 @@ from tensorcode import checks
 from tensorcode.errors import InputError
 from tensorcode.tools.chat_session import ChatSession
 from tensorcode.tools.chatbot import Chatbot
+from tensorcode.tools.cognition import Evidence
+from tensorcode.tools.cognition.chat import CognitiveChatSession
 
 from .failures import explanation
 from .settings import resolved
@@ -74,7 +76,7 @@ def run(config: DictConfig) -> None:
         raise InputError("session and corrections must be different files")
     if saved and saved.exists():
         session.load(saved)
-    _say(_HELP)
+    _say(_HELP + " /evidence TEXT gives it a source to answer from." * bool(bot.investigator))
     for line in _lines():
         try:
             _answer(line, session, corrections)
@@ -116,6 +118,11 @@ def _answer(line: str, session: ChatSession, corrections: Corrections) -> None:
     if command == "/correct":
         corrections.add(session, rest.strip())
         _say(f"Stored in {corrections.path}.")
+    elif command == "/evidence":
+        if not isinstance(session, CognitiveChatSession):
+            raise InputError("only a Chatbot with cognition takes evidence")
+        name = f"typed-{session.cognitive_state.revision}"
+        session.mind.ingest([Evidence(name, rest.strip(), "terminal")])
     elif line == "/reset":
         session.reset()
     elif re.fullmatch(r"/[a-z]+", line):

@@ -41,6 +41,11 @@ def _asked(record: Example) -> list[Json]:
     return messages[:-1] if messages[-1]["role"] == "assistant" else messages
 
 
+def _refuse_cognition(bot: Chatbot) -> None:
+    if bot.investigator:
+        raise InputError("this Chatbot screens its replies by evidence: use tool=cognition")
+
+
 class ChatbotModule(ToolModule[Any]):
     tool_class = Chatbot
     monitor = "f1"
@@ -56,6 +61,7 @@ class ChatbotModule(ToolModule[Any]):
         **options: Any,
     ) -> None:
         super().__init__(tool, **options)
+        _refuse_cognition(self.bot)
         foundation = self.bot.foundation
         self._untouched = bool(tool.extras.pop(_UNTOUCHED, False))
         self.frozen = checks.boolean(freeze_foundation or False, "freeze_foundation")
@@ -157,8 +163,7 @@ class ChatbotModule(ToolModule[Any]):
 
     @classmethod
     def predict_records(cls, tool: Any, records: Sequence[Example]) -> list[Json]:
-        if tool.investigator:
-            raise InputError("this Chatbot screens its replies by evidence: use tool=cognition")
+        _refuse_cognition(tool)
         prompts = prompt_tokens(tool, records)
         found = tool.generate_ids(Ragged.of([tokens.ids for tokens in prompts]))
         return [

@@ -1,3 +1,5 @@
+import io
+
 import pytest
 import torch
 
@@ -36,7 +38,9 @@ def test_a_planners_generator_learns_and_its_ranker_stays(tmp_path):
     assert all(map(torch.equal, planner.rank.parameters(), earlier.rank.parameters()))
 
 
-def test_a_cognitive_chatbot_is_exported_with_its_thresholds_and_evaluates_alike(tmp_path, capsys):
+def test_a_cognitive_chatbot_is_exported_with_its_thresholds_and_serves_commands(
+    tmp_path, capsys, monkeypatch
+):
     record = train(tmp_path / "run", *JOBS["cognition"](tmp_path), "trainer.max_epochs=1")
     artifact, rows = tmp_path / "run" / "artifact", tmp_path / "few.jsonl"
     bot = Chatbot.from_pretrained(artifact)
@@ -50,6 +54,16 @@ def test_a_cognitive_chatbot_is_exported_with_its_thresholds_and_evaluates_alike
     assert read_jsonl(tmp_path / "out.jsonl")[1]["text"] == bot.prompts.render("abstention")
     given = f"artifact={artifact}", f"data.test={rows}", f"output_dir={tmp_path / 'evaluation'}"
     assert "line 2" in failure(capsys, "evaluate", *given)
+    write_jsonl(rows, asked[:1])
+    assert "tool=cognition" in failure(capsys, "evaluate", "tool=chatbot", *given)
+    write_jsonl(rows, [asked[0], asked[0] | {"context": "slow"}])
+    run("evaluate", *given)
+    assert '"unrelated_abstention"' in (tmp_path / "evaluation" / "evaluation.json").read_text()
+
+    monkeypatch.setattr("sys.stdin", io.StringIO("/evidence the disk is full\nwhy\n"))
+    run("chat", f"artifact={artifact}", f"session={tmp_path / 'chat.json'}")
+    (source,) = bot.load_session(tmp_path / "chat.json").cognitive_state.evidence
+    assert source.text == "the disk is full" and len(bot.history) == 2
 
 
 def candidate(likelihood, right, support=0.95):
