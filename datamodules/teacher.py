@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from tensorcode.artifacts.hub import find_artifact
-from tensorcode.artifacts.manifest import MANIFEST, WEIGHTS
+from tensorcode.artifacts.manifest import WEIGHTS, Manifest
 from tensorcode.errors import InputError
 from tensorcode.files import file_sha256
 from tensorcode.networks.batches import Ragged
@@ -29,7 +29,7 @@ class Teacher:
     def __init__(self, source: str, keys: RankingKeys) -> None:
         self.source, self.keys = source, keys
         self.folder = find_artifact(source)
-        self.identity = [file_sha256(self.folder / name) for name in (MANIFEST, WEIGHTS)]
+        self.identity = [Manifest.read(self.folder).as_json(), file_sha256(self.folder / WEIGHTS)]
 
     @cached_property
     def tool(self) -> Ranker:

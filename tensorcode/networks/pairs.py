@@ -168,9 +168,9 @@ class Pairing:
         parts = [
             _Span(specials, len(self.before)),
             _Span(joined.offsets[case], plan.lead[case]),
-            _Span(*np.where(is_claim, candidate, context)),
+            _either(is_claim, candidate, context),
             _Span(joined.offsets[case + 1] - len(self.between), len(self.between)),
-            _Span(*np.where(is_claim, context, candidate)),
+            _either(is_claim, context, candidate),
             _Span(specials + len(self.before), len(self.after)),
         ]
         table = np.empty((3, len(owners), len(parts)), np.int64)
@@ -204,6 +204,10 @@ def among(names: Sequence[int] | Sequence[str]) -> Iterator[None]:
     except TooMuchToRead as error:
         error.case = names[error.case]
         raise
+
+
+def _either(condition: Array, one: _Span, other: _Span) -> _Span:
+    return _Span(*(np.where(condition, a, b) for a, b in zip(one, other, strict=True)))
 
 
 def _each(candidates: Ragged, cases: int) -> Ragged:

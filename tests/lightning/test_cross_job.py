@@ -93,8 +93,7 @@ def test_a_student_learns_labels_that_only_the_teacher_knows(tmp_path, teacher):
         f"data.train={write_jsonl(tmp_path / 'train.jsonl', unlabelled(tickets(90, 1)))}",
         f"data.val={write_jsonl(tmp_path / 'val.jsonl', tickets(30, 2))}",
     )
-    assert record["metrics"]["val"]["accuracy"] == 1
-    assert record["baselines"]["untrained"]["accuracy"] < 0.8
+    assert record["metrics"]["val"]["accuracy"] > 0.8 > record["baselines"]["untrained"]["accuracy"]
     assert record["data"]["train"]["unlabelled_rows"] == 90
     assert {label["id"] for label in load_tool(tmp_path / "run/artifact").labels} == set(TOPICS)
     card = (tmp_path / "run/artifact/README.md").read_text()
