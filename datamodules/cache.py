@@ -12,6 +12,7 @@ from typing import Any
 import tensorcode
 from tensorcode.artifacts.folder import locked
 from tensorcode.checks import Json
+from tensorcode.errors import RunError
 from tensorcode.files import file_sha256, fingerprint, read_json, write_json
 
 _FACTS = "facts.json"
@@ -41,9 +42,15 @@ def prepared(root: Path, key: Any, prepare: Callable[[Path], Json]) -> tuple[Pat
 
     Ranks and jobs on one machine wait for whichever of them came first.
     """
-    root.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds copies of the user's data
     folder = root / fingerprint(key)[:32]
-    folder.mkdir(exist_ok=True)
+    try:
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds copies of the user's data
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise RunError(
+            f"the cache {root} cannot be used: {error.strerror}. "
+            "Set TENSORCODE_CACHE or data.cache_dir to a folder that you can write to."
+        ) from None
     with locked(folder):
         if not (folder / _FACTS).is_file():
             gc.freeze()  # or each chunk of records sets off a scan of all that torch imported

@@ -5,6 +5,7 @@ from typing import Any
 
 from omegaconf import DictConfig
 
+from tensorcode import checks
 from tensorcode.artifacts.manifest import MANIFEST, RECORD, WEIGHTS
 from tensorcode.errors import InputError
 from tensorcode.files import file_sha256, write_json
@@ -21,7 +22,9 @@ def run(config: DictConfig) -> None:
     settings = resolved(config)
     if settings["data"]["test"] is None:
         raise InputError("`tensorcode evaluate` needs data.test=FILE")
-    folder = Path(settings["output_dir"]).expanduser()
+    folder = Path(checks.text(settings["output_dir"], "output_dir")).expanduser()
+    if folder.is_file():
+        raise InputError(f"output_dir {folder} is a file; name a folder")
     if (folder / MANIFEST).exists() or (folder / "checkpoints").exists():
         raise InputError(f"{folder} holds a model and its own record; choose another output_dir")
     data = build(settings["data"], "data")

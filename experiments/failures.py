@@ -8,13 +8,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from tensorcode.errors import TensorCodeError
+from tensorcode.errors import TensorCodeError, is_out_of_memory
 
 TERMINATED = 128 + signal.SIGTERM
 _LOST_PEER = re.compile(r"Connection (closed|reset) by peer|Broken pipe|remote process exited")
 _OUT_OF_MEMORY = (
-    "out of memory. Set a smaller micro_batch_size (results stay the same), or shorten the texts "
-    "with the token limits under `model`, and run the command again."
+    "out of memory. Set a smaller micro_batch_size (results stay the same), or lower the sizes "
+    "and token limits under `model`, or choose a smaller foundation, and run the command again."
 )
 
 
@@ -22,8 +22,7 @@ def explanation(error: BaseException) -> str | None:
     """What to tell the user, or None for a fault of ours."""
     if isinstance(error, TensorCodeError):
         return str(error)
-    exhausted = "out of memory" in str(error) or "can't allocate memory" in str(error)
-    if isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and exhausted):
+    if is_out_of_memory(error):
         return _OUT_OF_MEMORY
     if isinstance(error, RuntimeError) and _LOST_PEER.search(str(error)):
         return "another rank has stopped; its own output says why."

@@ -38,7 +38,6 @@ def prepare_process() -> None:
         logging.getLogger(name).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
     warnings.filterwarnings("ignore", ".*LeafSpec.*")
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for every shape of batch
     if platform.libc_ver()[0] == "glibc":
         # By default each large tensor is fresh memory from the kernel, and page faults then take

@@ -20,7 +20,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from tensorcode import checks
-from tensorcode.errors import InputError
+from tensorcode.errors import InputError, NotFoundError
 
 from .stored_config import literal, overlay, read_config
 
@@ -33,6 +33,9 @@ _NAMES = re.compile(
 )
 # Mappings whose keys are the user's to choose, so that they need no `+`.
 _OPEN = re.compile(r"(arms|gates|prompts|data\.columns|loss\.class_weights)(\..+)?")
+_SECTIONS = re.compile(
+    r"model|optimizer|loss|checkpoint|early_stopping|module|distillation|lora|mining|augment"
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -62,6 +65,8 @@ class Invocation:
         overrides = [_prepared(*_split(text), options.multirun) for text in options.overrides]
         if options.config_dir:
             folder = options.config_dir.resolve()
+            if not folder.is_dir():
+                raise NotFoundError(f"--config-dir {options.config_dir}: no such folder")
             overrides.append(f"hydra.searchpath=[{quoted(f'file://{folder}')}]")
             # The user's `_target_`s live beside their configuration; ours keep precedence.
             sys.path.append(str(folder.parent))
@@ -127,7 +132,8 @@ class Invocation:
             yield
         except MissingConfigException as error:
             group, _, name = str(error.missing_cfg_file).rpartition("/")
-            raise checks.unknown_names(group, [name], error.options or ()) from None
+            unknown_name = checks.unknown_names(group, [name], error.options or ())
+            raise InputError(f"{unknown_name}. One of your own needs --config-dir") from None
         except (HydraException, OmegaConfBaseException) as error:
             if unknown := re.match(r"Could not override '([\w.]+)'", str(error)):
                 raise self._unknown_key(unknown[1], overrides) from None
@@ -163,6 +169,11 @@ def _prepared(key: str, value: str, sweep: bool) -> str:
     bare = key.lstrip("+")
     if key.startswith("~"):
         return f"{key}={value}" if value else key
+    if _SECTIONS.fullmatch(key) and not value.startswith("{"):
+        hint = "a pretrained model is foundation=NAME" if key == "model" else "see --help"
+        raise InputError(f"{key} is a group of settings, each written as {key}.KEY=VALUE; {hint}")
+    if key == "data" and not re.fullmatch(r"[A-Za-z_][\w,-]*", value):
+        raise InputError(f"data is a group of settings; write data.train={value}")
     if bare == "output_dir":  # Hydra makes a sweep's folder, and takes `~` for a name
         value = os.path.expanduser(value)  # noqa: PTH111
     if _NAMES.fullmatch(bare) and value != "null" and not re.fullmatch(r"(['\"]).*\1", value):

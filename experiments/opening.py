@@ -30,6 +30,7 @@ def open_artifact(settings: Json) -> Opened:
     tool = load_tool(folder, device=device)
     if not isinstance(tool, tool_class):
         raise InputError(
-            f"{folder} holds a {type(tool).__name__}; tool={settings['job']} does not fit"
+            f"tool={settings['job']} does not fit the {type(tool).__name__} in {folder}; "
+            "leave `tool` out"
         )
     return Opened(folder, tool, module_class)

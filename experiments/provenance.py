@@ -4,11 +4,13 @@ from pathlib import Path
 
 from tensorcode import checks
 from tensorcode.artifacts.hub import find_artifact, local_folder
-from tensorcode.artifacts.manifest import MANIFEST, RECORD, WEIGHTS
+from tensorcode.artifacts.manifest import MANIFEST, RECORD, WEIGHTS, Manifest
 from tensorcode.checks import Json
-from tensorcode.files import blaming, file_sha256, read_json
+from tensorcode.files import blaming, file_sha256
 from tensorcode.lightning.contract import Start, ToolData
 from tensorcode.networks.foundation import Foundation
+
+from .stored_record import read_record
 
 _OF_A_STAGE = (
     *("job", "main_metric", "compared_on", "metrics", "baselines"),
@@ -37,15 +39,20 @@ def provenance(start: Start) -> Json:
         origin["foundation"] = Foundation.find(start.foundation, revision=start.revision).provenance
     if start.init_from:
         folder = find_artifact(start.init_from)
-        origin["init_from"] = {"sha256": file_sha256(folder / WEIGHTS)}
+        origin["init_from"] = _weights_of(folder)
         if (folder / RECORD).is_file():
-            earlier = read_json(folder / RECORD)
+            earlier = read_record(folder / RECORD)
             with blaming(folder / RECORD):
                 earlier = checks.fields(earlier, "the record", (*_OF_A_STAGE, "stages"))
             origin["stages"] = [*earlier["stages"], {key: earlier[key] for key in _OF_A_STAGE}]
     if start.teacher:
-        origin["teacher"] = {"sha256": file_sha256(find_artifact(start.teacher) / WEIGHTS)}
+        origin["teacher"] = _weights_of(find_artifact(start.teacher))
     return origin
+
+
+def _weights_of(folder: Path) -> Json:
+    Manifest.read(folder)  # says so if this is no artifact
+    return {"sha256": file_sha256(folder / WEIGHTS)}
 
 
 def contents(start: Start, data: ToolData) -> Json:

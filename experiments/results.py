@@ -13,7 +13,8 @@ from tensorcode.lightning.base import ToolModule
 from tensorcode.lightning.contract import Evaluation
 from tensorcode.lightning.metrics import Metrics, values_of
 
-FORMAT_VERSION = 1
+from .stored_record import FORMAT_VERSION
+
 _FEW_ROWS = 20
 
 

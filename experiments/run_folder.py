@@ -15,6 +15,8 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError, RunError
 from tensorcode.files import blaming, read_json, replacing, write_json, write_text
 
+from .stored_record import read_record
+
 FORMAT_VERSION = 1
 # What may change when a run goes on: where it works and reports, and the paths of whatever is
 # compared by content.
@@ -99,7 +101,7 @@ class RunFolder:
 
     def finished_record(self, exported: bool) -> Json | None:
         path = self.artifact / RECORD if exported else self.record
-        return checks.fields(read_json(path), str(path)) if path.is_file() else None
+        return read_record(path) if path.is_file() else None
 
     def write_metrics(self, history: Sequence[Mapping[str, float]]) -> None:
         columns = list(dict.fromkeys(name for row in history for name in row))

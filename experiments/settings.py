@@ -26,6 +26,8 @@ def check_training(settings: Json) -> None:
     checks.integer(settings["seed"], "seed", 0, 2**32 - 1)
     checks.integer(settings["batch_size"], "batch_size")
     checks.text(settings["output_dir"], "output_dir")
+    for name in ("export", "cuda_graphs"):
+        checks.boolean(settings[name], name)
     if settings["freeze_foundation"] is not None:
         checks.boolean(settings["freeze_foundation"], "freeze_foundation")
     for name, value in settings["optimizer"].items():
@@ -33,6 +35,7 @@ def check_training(settings: Json) -> None:
             checks.number(value, f"optimizer.{name}", minimum=0)
     trainer = settings["trainer"]
     checks.integer(trainer["num_nodes"], "trainer.num_nodes")
+    checks.boolean(trainer["enable_progress_bar"], "trainer.enable_progress_bar")
     for name in ("max_epochs", "min_epochs", "log_every_n_steps", "check_val_every_n_epoch"):
         if trainer[name] is not None:
             checks.integer(trainer[name], f"trainer.{name}", minimum=int(name != "min_epochs"))
@@ -46,7 +49,7 @@ def check_training(settings: Json) -> None:
         checks.integer(trainer["max_steps"], "trainer.max_steps")
     if settings["early_stopping"]["patience"] not in ("auto", None):
         checks.integer(settings["early_stopping"]["patience"], "early_stopping.patience")
-    if settings["workspace_ablation"] and checks.boolean(settings["export"], "export"):
+    if settings["workspace_ablation"] and settings["export"]:
         raise InputError("an artifact always uses its workspace: add export=false")
     parse_gates(settings["gates"])
 

@@ -10,10 +10,11 @@ from tensorcode import checks
 from tensorcode.artifacts.manifest import CARD, RECORD, WEIGHTS
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.files import blaming, file_sha256, read_json
+from tensorcode.files import blaming, file_sha256
 
 from .opening import open_artifact
 from .settings import resolved
+from .stored_record import read_record
 
 
 @dataclass
@@ -43,9 +44,9 @@ def validate(settings: Json) -> Path:
 
 
 def _check_record(folder: Path) -> None:
-    stored = read_json(folder / RECORD)
+    stored = read_record(folder / RECORD)
     with blaming(folder / RECORD):
-        record = checks.fields(stored, "the record", ("format_version", "metrics", "artifact"))
+        record = checks.fields(stored, "the record", ["artifact"])
         described = checks.fields(record["artifact"], "artifact", ["sha256"])["sha256"]
         if described != file_sha256(folder / WEIGHTS):
             raise InputError(f"it was measured on other weights than {WEIGHTS}")

@@ -145,7 +145,8 @@ def unknown_names(kind: str, names: Sequence[object], valid: Iterable[str]) -> I
     valid = sorted(valid)
     closest = difflib.get_close_matches(str(names[0])[:80], valid, n=1)
     hint = f" (did you mean {closest[0]!r}?)" if closest else ""
-    return InputError(f"Unknown {kind}: {reprlib.repr(list(names))}{hint}; valid ones: {valid}")
+    noun = "fields" if kind.endswith("fields") else "ones"
+    return InputError(f"Unknown {kind}: {reprlib.repr(list(names))}{hint}; valid {noun}: {valid}")
 
 
 def differences(before: Any, after: Any, field: str = "") -> list[str]:

@@ -23,3 +23,9 @@ class WeightsError(TensorCodeError, RuntimeError):
 
 class RunError(TensorCodeError, RuntimeError):
     """A run cannot go on, or its result cannot be exported."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch and safetensors tell so only in their wording."""
+    wording = "out of memory" in str(error) or "allocate memory" in str(error)
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError | OSError) and wording)

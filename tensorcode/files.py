@@ -34,6 +34,10 @@ def replacing(path: PathLike) -> Iterator[Path]:
         if target.exists():
             scratch.chmod(target.stat().st_mode)
         scratch.replace(target)
+    except OSError as error:
+        if str(error.filename) == str(scratch):  # a name that the user has never seen
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -110,5 +110,6 @@ class Columns:
         wanted = self._chosen.get(field) or field
         return (
             f"no column {wanted!r} among {shorten.repr(list(names))}. "
-            f"Name the column that holds the {field} with data.columns.{field}=COLUMN"
+            f"Name the column that holds the {field} with data.columns.{field}=COLUMN, "
+            "or check that `tool` fits this file"
         )

@@ -1,20 +1,29 @@
 """Finding artifacts and foundations on disk or on the Hugging Face Hub, and uploading there."""
 
+import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from tensorcode import checks
 from tensorcode.artifacts.manifest import CARD, MANIFEST, RECORD, WEIGHTS, Manifest
 from tensorcode.errors import NotFoundError, RunError
 from tensorcode.files import PathLike
 
+_QUIET_SECONDS = 2
+
 
 def local_folder(source: PathLike) -> Path | None:
     """The folder that `source` names, or None if it is a Hub id."""
+    if not isinstance(source, str | os.PathLike):
+        raise checks.refusal("a model's name", "a folder or a Hub id", source)
     path = Path(source).expanduser()
     if path.is_dir():
         return path
+    if path.is_file():
+        raise NotFoundError(f"{source} is a file; name the model's folder")
     if not isinstance(source, str) or path.is_absolute() or source.startswith("."):
         raise NotFoundError(f"{source}: no such folder")
     return None
@@ -27,16 +36,34 @@ def _explained(kind: type[Exception], summary: str) -> Iterator[None]:
         yield
     except Exception as error:
         cause = next((line for line in str(error).splitlines() if line), type(error).__name__)
-        raise kind(f"{summary} ({cause})") from error
+        # What follows the first sentence is advice on the client's own arguments.
+        raise kind(f"{summary} ({cause.partition('. ')[0]})") from error
+
+
+def _late_progress_bar() -> Any:
+    """Shown only once a download has taken a while, so that a cached model prints nothing."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class LateBar(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options, delay=_QUIET_SECONDS)
+
+        def refresh(self, *arguments: Any, **options: Any) -> None:  # tqdm's ignores the delay
+            if not self.disable and time.time() > self.start_t + _QUIET_SECONDS:
+                super().refresh(*arguments, **options)
+
+    return LateBar
 
 
 def download(repo_id: str, patterns: Sequence[str], **hub_options: Any) -> Path:
     """A snapshot folder, named after its commit."""
     from huggingface_hub import is_offline_mode, snapshot_download
 
+    hub_options["tqdm_class"] = _late_progress_bar()
+    advice = "Check the name and your network, or give a local folder"
     if is_offline_mode():  # for a commit, the client would otherwise still ask for its file list
         hub_options["local_files_only"] = True
-    advice = "Check the name and your network, or give a local folder"
+        advice = "Unset HF_HUB_OFFLINE, or give a local folder"
     with _explained(NotFoundError, f"{repo_id!r} is no folder and cannot be fetched. {advice}"):
         return Path(snapshot_download(repo_id, allow_patterns=list(patterns), **hub_options))
 

@@ -13,7 +13,7 @@ from torch import nn
 from tensorcode import checks
 from tensorcode.artifacts import hub
 from tensorcode.checks import Json
-from tensorcode.errors import InputError, NotFoundError, TensorCodeError
+from tensorcode.errors import InputError, NotFoundError, TensorCodeError, is_out_of_memory
 from tensorcode.files import PathLike
 from tensorcode.networks.dropout import cheapen_dropout
 from tensorcode.networks.products import quicken_products
@@ -21,6 +21,12 @@ from tensorcode.networks.products import quicken_products
 _FILES = ("*.json", "*.jinja", "*.txt", "*.model", "model.safetensors", "model-*.safetensors")
 # Settings through which a stored configuration could choose code to fetch or run.
 _CODE_SELECTORS = ("auto_map", "attn_implementation", "experts_implementation", "quantization")
+_KINDS = {
+    "AutoModel": "an encoder, such as sentence-transformers/all-MiniLM-L6-v2",
+    "AutoModelForCausalLM": "a causal model, such as HuggingFaceTB/SmolLM2-135M-Instruct",
+    "AutoModelForSeq2SeqLM": "an encoder-decoder, such as google/flan-t5-small",
+    "AutoModelForSequenceClassification": "a text classifier, such as a BERT or a DeBERTa",
+}
 
 
 @contextmanager
@@ -33,9 +39,9 @@ def quiet_transformers(summary: str) -> Iterator[Any]:
     log.disable_progress_bar()
     try:
         yield transformers
-    except (TensorCodeError, MemoryError):
-        raise
     except Exception as error:  # transformers reports a bad configuration in many ways
+        if isinstance(error, TensorCodeError) or is_out_of_memory(error):
+            raise
         cause = str(error).strip().split("\n")[0]
         raise InputError(f"{summary}: {cause:.300}") from error
     finally:
@@ -116,13 +122,13 @@ class Foundation:
     @property
     def width(self) -> int:
         """The hidden size."""
-        with quiet_transformers(f"{self.repository} is not a text model") as library:
+        with quiet_transformers(self._refusal("AutoModel")) as library:
             config = library.AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
             return int(config.hidden_size)
 
     def load_model(self, auto_class: str, **config_overrides: Any) -> Any:
         """The pretrained model in float32, whatever was stored, from safetensors only."""
-        with quiet_transformers(f"{self.repository} cannot be loaded by {auto_class}") as library:
+        with quiet_transformers(self._refusal(auto_class)) as library:
             return getattr(library, auto_class).from_pretrained(
                 self.folder,
                 dtype=torch.float32,
@@ -131,6 +137,10 @@ class Foundation:
                 attn_implementation="eager",
                 **config_overrides,
             )
+
+    def _refusal(self, auto_class: str) -> str:
+        kind = _KINDS.get(auto_class, f"a model for {auto_class}")
+        return f"{self.repository} cannot be the foundation here. Choose {kind}. The cause"
 
     def tokenizer_fields(self, prefix: str = "") -> Json:
         """`tokenizer_json` and `tokenizer_special_tokens`, as a configuration holds them."""

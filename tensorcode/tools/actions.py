@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tensorcode import checks
+from tensorcode.tools.plans import ExecutablePlan as ExecutablePlan
+from tensorcode.tools.plans import PlanStep as PlanStep
 
 
 @dataclass(frozen=True)

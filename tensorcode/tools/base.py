@@ -110,7 +110,10 @@ class PretrainedModule(nn.Module):
         with locked(folder, shared=True):
             manifest = Manifest.read(folder)
             if manifest.tool != cls.identity():
-                raise InputError(f"{folder} holds a {manifest.tool:.80}, not a {cls.identity()}")
+                raise InputError(
+                    f"{folder} holds a {manifest.tool:.80}, not a {cls.identity()}. "
+                    "Choose that tool, or another artifact"
+                )
             files = _verified_files(folder, manifest)
             weights = files.pop(WEIGHTS)
             assets = {name: path.read_bytes() for name, path in files.items()}

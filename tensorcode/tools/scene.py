@@ -34,7 +34,9 @@ DEFAULT_QUESTION = "What does the image show?"
 class Scene(PretrainedModule):
     """Its configuration chooses the mode: learned patches, CLIP perception, or language."""
 
-    config_fields = frozenset({*scene_ranking.FIELDS, *scene_language.FIELDS})
+    ranking_fields = scene_ranking.FIELDS
+    language_fields = scene_language.FIELDS
+    config_fields = frozenset({*ranking_fields, *language_fields})
 
     def __init__(self, config: Inputs, assets: Mapping[str, bytes] | None = None) -> None:
         """`assets` are CLIP's tokenizer or the language processor, by their artifact names."""
