@@ -60,7 +60,7 @@ def play(settings, dropout=False, stop_at=(), disorder=False, report="status"):
 def main():
     plan, results = Path(sys.argv[1]), []
     torch.set_num_threads(1)
-    distributed.init_process_group("gloo", timeout=timedelta(seconds=60))
+    distributed.init_process_group("gloo", timeout=timedelta(minutes=3))
     for scenario in json.loads(plan.read_text()):
         results.append(play(**scenario))
         distributed.barrier()
