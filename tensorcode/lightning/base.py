@@ -287,7 +287,7 @@ class ToolModule(LightningModule, Generic[Tool]):
 
     def record(self, values: Mapping[str, float]) -> None:
         # `current_epoch` has moved on by the time that a run's last step is validated.
-        epoch = max(self.trainer.fit_loop.epoch_progress.current.started - 1, 0)
+        epoch = max(self.trainer.fit_loop.epoch_progress.current.ready - 1, 0)
         self.history.append({"step": self.global_step, "epoch": epoch, **values})
         for logger in self.loggers:
             logger.log_metrics(dict(values), self.global_step)
