@@ -37,7 +37,7 @@ def module_on(foundation, path, data_options=(), **options):
 def step_gradient(module, padding=EXACT):
     """The gradient of the first step, read off a plain update of rate 1."""
     parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
-    before = torch.nn.utils.parameters_to_vector(parameters)
+    before = torch.nn.utils.parameters_to_vector(parameters).detach()
     plan = module.data.plan_epoch(0)[0]
     engine = GradientCacheEngine(
         module.backward_batch,
@@ -53,7 +53,7 @@ def step_gradient(module, padding=EXACT):
         engine.progress()
         torch.manual_seed(0)
         engine.step(batches, rate)
-    return before - torch.nn.utils.parameters_to_vector(parameters), engine.progress().loss
+    return before - torch.nn.utils.parameters_to_vector(parameters).detach(), engine.progress().loss
 
 
 @pytest.mark.parametrize("loss", ["contrastive", "triplet"])
@@ -81,6 +81,7 @@ def test_cached_pieces_meet_the_same_dropout_twice(tiny_bert, tmp_path, device):
     trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
     plain = torch.autograd.grad(loss, trained, materialize_grads=True)
     expected = torch.nn.utils.parameters_to_vector(plain), loss.item()
+    del loss, vectors  # a live autograd graph ties the weights to this stream, and spoils a capture
     torch.testing.assert_close(step_gradient(module, padding), expected, atol=1e-4, rtol=1e-3)
 
 

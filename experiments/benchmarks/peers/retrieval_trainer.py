@@ -15,7 +15,8 @@ from stopwatch import read_spec, report
 from trainer_clock import Clock, training_arguments
 
 spec = read_spec()
-model = SentenceTransformer(spec["foundation"], device=spec["device"])
+# Weights that were stored in float16 load that way, and AdamW would turn them into NaN.
+model = SentenceTransformer(spec["foundation"], device=spec["device"]).float()
 model.max_seq_length = spec["max_tokens"]
 pairs = Dataset.from_list(list(map(json.loads, Path(spec["pairs"]).read_text().splitlines())))
 # This sampler is its answer to a document that is a positive of two queries in a batch.

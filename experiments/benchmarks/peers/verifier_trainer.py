@@ -15,7 +15,7 @@ from transformers import (
 
 spec = read_spec()
 tokenizer = AutoTokenizer.from_pretrained(spec["foundation"])
-model = AutoModelForSequenceClassification.from_pretrained(spec["foundation"])
+model = AutoModelForSequenceClassification.from_pretrained(spec["foundation"], dtype="float32")
 rows = list(map(json.loads, Path(spec["pairs"]).read_text().splitlines()))
 tokens = tokenizer([row["premise"] for row in rows], [row["hypothesis"] for row in rows])
 labels = [("contradiction", "support", "unknown").index(row["target"]) for row in rows]
