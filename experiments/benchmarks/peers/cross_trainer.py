@@ -40,6 +40,8 @@ def pairs_of(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def quality(rows: list[dict[str, Any]]) -> dict[str, float]:
     pairs = [(pair["query"], pair["text"]) for pair in pairs_of(rows)]
     scores = model.predict(pairs, batch_size=128, activation_fn=lambda logits: logits)
+    if not np.isfinite(scores).all():
+        raise SystemExit("the CrossEncoder diverged")
     right = np.array([row["labels"] for row in rows]) > 0
     ranked = np.take_along_axis(right, np.argsort(-scores.reshape(right.shape)), 1)
     all_on_top = [row[: row.sum()].all() for row in ranked]
@@ -49,6 +51,7 @@ def quality(rows: list[dict[str, Any]]) -> dict[str, float]:
 spec = read_spec()
 set_seed(spec["seed"])
 model = CrossEncoder(spec["foundation"], device=spec["device"], max_length=spec["max_tokens"])
+model.float()  # weights stored in float16 would be trained so, and end as NaN
 rows, settings = read(spec["records"]), training_arguments(spec) | {"seed": spec["seed"]}
 if spec["loss"] == "listwise":
     loss: Any = ListNetLoss(model, mini_batch_size=-1)
