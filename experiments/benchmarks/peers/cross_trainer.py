@@ -51,7 +51,7 @@ def quality(rows: list[dict[str, Any]]) -> dict[str, float]:
 spec = read_spec()
 set_seed(spec["seed"])
 model = CrossEncoder(spec["foundation"], device=spec["device"], max_length=spec["max_tokens"])
-model.float()  # weights stored in float16 would be trained so, and end as NaN
+model.float()  # a foundation stored in float16 would be trained in it, which is unstable
 rows, settings = read(spec["records"]), training_arguments(spec) | {"seed": spec["seed"]}
 if spec["loss"] == "listwise":
     loss: Any = ListNetLoss(model, mini_batch_size=-1)
