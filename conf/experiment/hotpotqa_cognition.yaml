@@ -6,6 +6,8 @@ defaults:
 output_dir: runs/hotpotqa_cognition
 model:
   max_new_tokens: 32
+trainer:
+  max_epochs: 1
 selection:
   min_precision: 0.82
 data:

@@ -6,6 +6,10 @@ defaults:
 output_dir: runs/xquad_cognition
 model:
   max_new_tokens: 32
+optimizer:
+  foundation_lr: 3e-5
+trainer:
+  max_epochs: 1
 selection:
   min_precision: 0.82
 data:

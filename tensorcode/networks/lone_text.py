@@ -38,8 +38,8 @@ class LoneText:
         self._layers = []
         for layer in model.encoder.layer:
             own, after = layer.attention.self, layer.attention.output
-            groups = [own.query, own.key, own.value], [after.dense]
-            groups += [layer.intermediate.dense], [layer.output.dense]
+            groups = [[own.query, own.key, own.value], [after.dense]]
+            groups += [[layer.intermediate.dense], [layer.output.dense]]
             norms = [_arguments(part.LayerNorm) for part in (after, layer.output)]
             self._layers.append(([_Product.of(*group) for group in groups], norms))
 
@@ -62,8 +62,10 @@ class LoneText:
         rows = tables.word_embeddings.weight[ids] + tables.token_type_embeddings.weight[0]
         states: Tensor = tables.LayerNorm(rows + tables.position_embeddings.weight[: len(ids)])
         for (look, merge, widen, narrow), (first, second) in self._layers:
-            parts = look(states).view(1, len(ids), 3, self._heads, -1).permute(2, 0, 3, 1, 4)
-            mixed = nn.functional.scaled_dot_product_attention(*parts.unbind()).transpose(1, 2)
+            query, key, value = (
+                look(states).view(1, len(ids), 3, self._heads, -1).transpose(1, 3).unbind(2)
+            )
+            mixed = nn.functional.scaled_dot_product_attention(query, key, value).transpose(1, 2)
             states = torch.layer_norm(merge(mixed.reshape(len(ids), -1)).add_(states), *first)
             states = torch.layer_norm(narrow(widen(states, "gelu")).add_(states), *second)
         return states
