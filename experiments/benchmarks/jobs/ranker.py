@@ -68,6 +68,8 @@ def _compare(bench: Bench, work: Workload, train: Path, held_out: Path) -> Itera
     yield Comparison(
         f"Ranker, {work.name}: train, batch {work.batch_size}", "examples", ours, peers
     )
+    if bench.on_gpu:
+        return
 
     calls = files | {"batch": work.prediction_batch}
     ours, peers = bench.script("ranker_calls", **calls), bench.on_reference("ranker_calls", **calls)

@@ -16,7 +16,7 @@ from transformers import (
 
 spec = read_spec()
 tokenizer = AutoTokenizer.from_pretrained(spec["foundation"])
-model = AutoModelForSeq2SeqLM.from_pretrained(spec["foundation"])
+model = AutoModelForSeq2SeqLM.from_pretrained(spec["foundation"], dtype="float32")
 rows = list(map(json.loads, Path(spec["pairs"]).read_text().splitlines()))
 prompts, targets = [f"user: {row['input']}" for row in rows], [row["target"] for row in rows]
 tokens = tokenizer(prompts, text_target=targets, truncation=True, max_length=512)
