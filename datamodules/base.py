@@ -15,9 +15,9 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike
 from tensorcode.lightning.contract import Step
-from tensorcode.networks.batches import EXACT, Array, Batch, Padding
+from tensorcode.networks.batches import EXACT, Array, Batch, Padding, sorted_batches
 
-from .batching import StepLoader, pieces, shuffled_batches, sorted_batches
+from .batching import StepLoader, pieces, shuffled_batches
 from .cache import cache_root, code_fingerprint, prepared
 from .reading import Source
 from .record import Record

@@ -36,16 +36,6 @@ def pieces(rows: Array, costs: Array, max_rows: int | None, max_cost: int) -> li
     return np.array_split(rows, min(count, len(rows))) if count > 1 else [rows]
 
 
-def sorted_batches(costs: Array, max_rows: int, max_cost: int) -> list[Array]:
-    """Batches for evaluation, costliest first so that a lack of memory shows at once."""
-    rows, batches = np.argsort(-costs.astype(np.int64), kind="stable"), []
-    while len(rows):
-        size = int(np.clip(max_cost // max(costs[rows[0]], 1), 1, max_rows))
-        batches.append(rows[:size])
-        rows = rows[size:]
-    return batches
-
-
 class _Planned(Dataset[Step]):
     def __init__(self, plan: Sequence[Array], make_step: Callable[[Array], Step]) -> None:
         self.plan = plan

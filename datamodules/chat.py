@@ -88,7 +88,7 @@ class ChatDataModule(ToolDataModule):
                 rows, numbers, records = zip(*chunk, strict=True)
                 ids = {}
                 for side, tokens in self._tokens(records).items():
-                    ids[side] = Ragged.of([encoded.ids for encoded in tokens], np.int32)
+                    ids[side] = Ragged.of_ids(tokens, np.int32)
                     counts[side].update(
                         texts=len(tokens),
                         truncated_texts=sum(encoded.cut for encoded in tokens),

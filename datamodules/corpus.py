@@ -30,7 +30,7 @@ def write_corpus(texts: Iterable[str], encoder: RetrievalEncoder, folder: Path) 
         for chunk in chunks(_distinct(texts)):
             keys, documents = zip(*chunk, strict=True)
             tokens = encoder.tokenize(documents)
-            ids = Ragged.of([encoded.ids for encoded in tokens], np.int32)
+            ids = Ragged.of_ids(tokens, np.int32)
             counts.add(documents, tokens, ids.values)
             table.append(key=np.array(keys, np.uint64), text=text_column(documents), ids=ids)
     return counts.facts()

@@ -12,13 +12,12 @@ from rich.progress import track
 from torch import Tensor
 
 from tensorcode.checks import Json
-from tensorcode.networks.batches import Array, Ragged, offsets_of, runs, to_device
+from tensorcode.networks.batches import Array, Ragged, offsets_of, runs, sorted_batches, to_device
 from tensorcode.networks.encoder import TextEncoder
 from tensorcode.networks.packing import mean_by_text, pack
 from tensorcode.networks.stamp import weights_digest
 
 from .base import Encoded
-from .batching import sorted_batches
 from .cache import prepared
 
 # Past this, a split is encoded batch by batch and takes no disk.

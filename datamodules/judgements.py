@@ -24,7 +24,7 @@ def write_queries(records: Iterable[Record], encoder: RetrievalEncoder, folder: 
         for chunk in chunks(records):
             queries = [record.inputs["query"] for record in chunk]
             tokens = encoder.tokenize(queries)
-            ids = Ragged.of([encoded.ids for encoded in tokens], np.int32)
+            ids = Ragged.of_ids(tokens, np.int32)
             counts.add(queries, tokens, ids.values)
             table.append(
                 ids=ids,

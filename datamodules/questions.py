@@ -140,4 +140,4 @@ def _tokens(bot: Chatbot, texts: list[str], limit: str) -> list[Tokens]:
 
 
 def _ragged(tokens: Sequence[Tokens]) -> Ragged:
-    return Ragged.of([encoded.ids for encoded in tokens], np.int32)
+    return Ragged.of_ids(tokens, np.int32)

@@ -215,7 +215,7 @@ class _TextNumbering:
 
         numbered = Ragged.of([[number(text) for text in row] for row in rows], np.int32)
         tokens = self.tool.tokenize(new)
-        ids = Ragged.of([encoded.ids for encoded in tokens], np.int32)
+        ids = Ragged.of_ids(tokens, np.int32)
         self.table.append(tokens=ids)
         self.counts.add(new, tokens, ids.values)
         if len(numbers) > len(self._lengths):

@@ -102,7 +102,7 @@ class RankingTables:
         with TableWriter(folder / f"{name}.arrow") as table:
             for chunk in chunks(texts):
                 tokens = self.mode.tokenize(chunk)
-                ids = Ragged.of([encoded.ids for encoded in tokens])
+                ids = Ragged.of_ids(tokens)
                 counts.add(chunk, tokens, ids.values)
                 seen = perceive(ids)
                 table.append(values=Ragged(seen.values.ravel(), seen.offsets * seen.values[0].size))

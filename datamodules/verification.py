@@ -63,7 +63,7 @@ class VerificationDataModule(ToolDataModule):
             for chunk in chunks(self.record_sets[split]):
                 pairs = [(r.inputs["premise"], r.inputs["hypothesis"]) for r in chunk]
                 tokens = verifier.tokenize(pairs)
-                ids = Ragged.of([encoded.ids for encoded in tokens], np.int32)
+                ids = Ragged.of_ids(tokens, np.int32)
                 table.append(
                     ids=ids,
                     cost=ids.lengths,

@@ -165,7 +165,7 @@ class ChatbotModule(ToolModule[Any]):
     def predict_records(cls, tool: Any, records: Sequence[Example]) -> list[Json]:
         _refuse_cognition(tool)
         prompts = prompt_tokens(tool, records)
-        found = tool.generate_ids(Ragged.of([tokens.ids for tokens in prompts]))
+        found = tool.generate_ids(Ragged.of_ids(prompts))
         return [
             {"text": text, "input_truncated": tokens.cut}
             for (text,), tokens in zip(found, prompts, strict=True)

@@ -1,6 +1,6 @@
 """Batches as flat dictionaries, and the arrays of uneven rows that they are built from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple, Self
@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+from tensorcode.text.tokenizer import Tokens
 
 Array = NDArray[Any]
 #: Tensors, and hashable constants such as a length. One CUDA graph serves one set of shapes
@@ -76,6 +78,10 @@ class Ragged:
         offsets = offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)))
         return cls(np.fromiter(chain.from_iterable(rows), dtype, offsets[-1]), offsets)
 
+    @classmethod
+    def of_ids(cls, texts: Iterable[Tokens], dtype: type = np.int64) -> Self:
+        return cls.of([tokens.ids for tokens in texts], dtype)
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -106,6 +112,16 @@ class Ragged:
         values = np.full(mask.shape, fill, dtype)
         values[mask] = self.values
         return torch.from_numpy(values), torch.from_numpy(mask)
+
+
+def sorted_batches(costs: Array, max_rows: int, max_cost: int) -> list[Array]:
+    """Rows of like cost that fit once padded. The costliest lead, so a lack of memory shows."""
+    rows, batches = np.argsort(-costs.astype(np.int64), kind="stable"), []
+    while len(rows):
+        size = max(min(max_cost // max(int(costs[rows[0]]), 1), max_rows), 1)
+        batches.append(rows[:size])
+        rows = rows[size:]
+    return batches
 
 
 def to_device(batch: Batch, device: torch.device) -> Batch:

@@ -8,6 +8,7 @@ from torch import Tensor
 from tensorcode.networks import deberta
 from tensorcode.networks.batches import Batch
 from tensorcode.networks.encoder import token_states
+from tensorcode.networks.packing import padded_inputs, text_rectangle
 
 # What each kind of model does with the state [B, 1, h] of a text's first token.
 _HEADS: dict[str, Callable[[Any, Tensor], Tensor]] = {
@@ -34,7 +35,9 @@ def class_logits(model: Any, packed: Batch, count: int | None = None) -> Tensor:
     """Logits [count, classes] of the first `count` texts: all of them, unless fillers follow."""
     count = count or len(packed["bounds"]) - 1
     if not runs_packed(model.config):
-        return _with_padding(model, packed, count)
+        inputs = padded_inputs(packed, text_rectangle(packed, count), model.config)
+        logits: Tensor = model(**inputs, return_dict=True).logits
+        return logits
     if deberta.is_packable(model.config):
         first = deberta.first_states(model.base_model, packed, count)
     else:
@@ -46,12 +49,3 @@ def class_logits(model: Any, packed: Batch, count: int | None = None) -> Tensor:
 def head_logits(model: Any, first: Tensor) -> Tensor:
     """Logits [B, classes] from the states [B, h] of each text's first token."""
     return _HEADS[model.config.model_type](model, first.unsqueeze(1))
-
-
-def _with_padding(model: Any, packed: Batch, count: int) -> Tensor:
-    tokens, mask = deberta.text_rectangle(packed, count)
-    inputs = {"input_ids": packed["ids"][tokens].masked_fill(~mask, model.config.pad_token_id or 0)}
-    if "segments" in packed:
-        inputs["token_type_ids"] = packed["segments"][tokens]
-    logits: Tensor = model(**inputs, attention_mask=mask.long(), return_dict=True).logits
-    return logits

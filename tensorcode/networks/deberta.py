@@ -11,9 +11,14 @@ import torch
 from torch import Tensor
 
 from tensorcode.networks.batches import Batch
-from tensorcode.networks.packing import as_rectangle, length_groups, packed_order, positions
-
-Rectangle = tuple[Tensor, Tensor]  # the packed token at each place [B, L], and the mask
+from tensorcode.networks.layers import rows_at
+from tensorcode.networks.packing import (
+    Rectangle,
+    length_groups,
+    packed_order,
+    positions,
+    text_rectangle,
+)
 
 
 def is_packable(config: Any) -> bool:
@@ -42,18 +47,11 @@ def first_states(model: Any, packed: Batch, count: int) -> Tensor:
     tokens, mask = text_rectangle(packed, count)
     attention, firsts = last.attention.self, states.index_select(0, tokens[:, 0])
     key, value = (
-        _rows(part(states), tokens) for part in (attention.key_proj, attention.value_proj)
+        rows_at(part(states), tokens) for part in (attention.key_proj, attention.value_proj)
     )
     query = attention.query_proj(firsts).unsqueeze(1)
     mixed = _attend(attention, [query, key, value], mask, distances.projected(attention))
     return _finish(last, mixed, firsts)
-
-
-def text_rectangle(packed: Batch, count: int) -> Rectangle:
-    """The first `count` texts padded to one width. It needs no lengths on the host."""
-    bounds = packed["bounds"][: count + 1]
-    tokens, mask = as_rectangle(bounds[:-1], bounds.diff().clamp(min=1), packed["longest"])
-    return tokens.clamp(max=len(packed["ids"]) - 1), mask
 
 
 class _Distances(NamedTuple):
@@ -103,7 +101,7 @@ def _run(model: Any, layers: Any, packed: Batch, distances: _Distances, count: i
         )
         projected = distances.projected(attention)
         mixed = [
-            _attend(attention, [_rows(part, tokens) for part in parts], mask, projected)
+            _attend(attention, [rows_at(part, tokens) for part in parts], mask, projected)
             for tokens, mask in rectangles
         ]
         states = _finish(layer, torch.cat(mixed).index_select(0, order), states)
@@ -119,10 +117,6 @@ def _by_length(packed: Batch, count: int) -> tuple[list[Rectangle], Tensor]:
 def _all_together(packed: Batch, count: int) -> tuple[list[Rectangle], Tensor]:
     order = packed["owners"].clamp(max=count - 1) * packed["longest"] + positions(packed)
     return [text_rectangle(packed, count)], order
-
-
-def _rows(states: Tensor, tokens: Tensor) -> Tensor:
-    return states.index_select(0, tokens.flatten()).view(*tokens.shape, -1)
 
 
 def _attend(attention: Any, parts: list[Tensor], mask: Tensor, distances: _Distances) -> Tensor:

@@ -10,7 +10,14 @@ from tensorcode.networks import deberta, packed_attention
 from tensorcode.networks.batches import Batch
 from tensorcode.networks.foundation import first_position
 from tensorcode.networks.layers import Freezable
-from tensorcode.networks.packing import as_rectangle, length_groups, packed_order, positions
+from tensorcode.networks.packing import (
+    Rectangle,
+    length_groups,
+    packed_order,
+    padded_inputs,
+    positions,
+    text_rectangle,
+)
 
 # Attention is the only place where the tokens of these models meet, and it can be replaced.
 _PACKABLE = {"bert", "roberta", "xlm-roberta", "electra", "distilbert"}
@@ -43,12 +50,10 @@ def token_states(model: Any, packed: Batch) -> Tensor:
         return deberta.token_states(model, packed)
     if packed["ids"].is_cuda:
         # One rectangle needs no lengths on the host, so the step can be captured.
-        bounds, width = packed["bounds"], packed["longest"]
-        tokens, mask = as_rectangle(bounds[:-1], bounds.diff().clamp(min=1), width)
-        states = _with_padding(model, packed, tokens.clamp(max=len(packed["ids"]) - 1), mask)
-        return states.index_select(0, packed["owners"] * width + positions(packed))
+        states = _with_padding(model, packed, text_rectangle(packed, len(packed["bounds"]) - 1))
+        return states.index_select(0, packed["owners"] * packed["longest"] + positions(packed))
     groups = length_groups(packed)
-    states = torch.cat([_with_padding(model, packed, tokens, mask) for tokens, mask in groups])
+    states = torch.cat([_with_padding(model, packed, group) for group in groups])
     return states.index_select(0, packed_order(groups))
 
 
@@ -83,11 +88,7 @@ def _register_attention() -> None:
     AttentionInterface.register(packed_attention.NAME, packed_attention.packed_attention)
 
 
-def _with_padding(model: Any, packed: Batch, tokens: Tensor, mask: Tensor) -> Tensor:
-    pad_id = getattr(model.config, "pad_token_id", None) or 0
-    inputs = {"input_ids": packed["ids"][tokens].masked_fill(~mask, pad_id)}
-    if "segments" in packed:
-        inputs["token_type_ids"] = packed["segments"][tokens]
-    output = model(**inputs, attention_mask=mask.long(), return_dict=True)
+def _with_padding(model: Any, packed: Batch, rectangle: Rectangle) -> Tensor:
+    output = model(**padded_inputs(packed, rectangle, model.config), return_dict=True)
     states: Tensor = output.last_hidden_state.flatten(0, 1)
     return states

@@ -58,6 +58,11 @@ class Freezable(nn.Module):
         return self
 
 
+def rows_at(table: Tensor, indices: Tensor) -> Tensor:
+    """`table[indices]`, with a cheaper backward pass."""
+    return table.index_select(0, indices.flatten()).view(*indices.shape, -1)
+
+
 def masked_mean(rows: Tensor, mask: Tensor) -> Tensor:
     """[B, N, d] and [B, N] to [B, d]."""
     weights = mask / mask.sum(-1, keepdim=True).clamp(min=1)

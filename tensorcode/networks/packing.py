@@ -5,11 +5,15 @@ each text starts and ends), the constant `longest` and perhaps `segments` [T]. W
 filler texts and then empty ones follow the real texts.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from tensorcode.networks.batches import EXACT, Array, Batch, Padding, Ragged
+
+Rectangle = tuple[Tensor, Tensor]  # the packed token at each place [B, L], and the mask
 
 
 def pack(texts: Ragged, padding: Padding = EXACT, segments: Array | None = None) -> Batch:
@@ -52,14 +56,21 @@ def mean_by_text(states: Tensor, packed: Batch) -> Tensor:
     return means
 
 
-def as_rectangle(starts: Tensor, lengths: Tensor, width: int) -> tuple[Tensor, Tensor]:
+def as_rectangle(starts: Tensor, lengths: Tensor, width: int) -> Rectangle:
     """For texts in a pack: the token at each place of a padded [texts, width], and its mask."""
     places = torch.arange(width, device=starts.device)
     mask = places < lengths.unsqueeze(1)
     return (starts.unsqueeze(1) + places) * mask, mask
 
 
-def length_groups(packed: Batch, slack: float = 0.75) -> list[tuple[Tensor, Tensor]]:
+def text_rectangle(packed: Batch, count: int) -> Rectangle:
+    """The first `count` texts padded to one width. It needs no lengths on the host."""
+    bounds = packed["bounds"][: count + 1]
+    tokens, mask = as_rectangle(bounds[:-1], bounds.diff().clamp(min=1), packed["longest"])
+    return tokens.clamp(max=len(packed["ids"]) - 1), mask
+
+
+def length_groups(packed: Batch, slack: float = 0.75) -> list[Rectangle]:
     """Rectangles of texts whose lengths are within `slack` of their longest."""
     bounds = packed["bounds"].cpu()
     lengths, order = bounds.diff().sort(descending=True, stable=True)
@@ -76,8 +87,17 @@ def length_groups(packed: Batch, slack: float = 0.75) -> list[tuple[Tensor, Tens
     return groups
 
 
-def packed_order(groups: list[tuple[Tensor, Tensor]]) -> Tensor:
+def packed_order(groups: list[Rectangle]) -> Tensor:
     """Where each packed token lies once the groups are flattened and joined."""
     tokens = torch.cat([tokens.flatten() for tokens, _ in groups])
     real = torch.cat([mask.flatten() for _, mask in groups]).nonzero().squeeze(1)
     return torch.empty_like(real).index_copy_(0, tokens[real], real)
+
+
+def padded_inputs(packed: Batch, rectangle: Rectangle, config: Any) -> Batch:
+    """The arguments of a transformers model that has to be given padded texts."""
+    (tokens, mask), pad_id = rectangle, getattr(config, "pad_token_id", None) or 0
+    inputs = {"input_ids": packed["ids"][tokens].masked_fill(~mask, pad_id)}
+    if "segments" in packed:
+        inputs["token_type_ids"] = packed["segments"][tokens]
+    return inputs | {"attention_mask": mask.long()}

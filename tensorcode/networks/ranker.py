@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from tensorcode.networks.bags import bag_means
 from tensorcode.networks.batches import EXACT, Array, Batch, Padding, Ragged, offsets_of, runs
 from tensorcode.networks.encoder import TextEncoder
-from tensorcode.networks.layers import Wrapped, linear
+from tensorcode.networks.layers import Wrapped, linear, rows_at
 from tensorcode.networks.packing import mean_by_text, pack
 from tensorcode.networks.scorer import Scorer
 from tensorcode.networks.workspace import ABLATIONS, Workspace, summarise
@@ -40,10 +40,6 @@ def ranking_batch(
         "candidates": choices,
         "candidate_mask": candidate_mask,
     }
-
-
-def _rows(table: Tensor, indices: Tensor) -> Tensor:
-    return table.index_select(0, indices.view(-1)).view(*indices.shape, -1)
 
 
 class RankerNetwork(nn.Module):
@@ -100,15 +96,15 @@ class RankerNetwork(nn.Module):
         if isinstance(encoder, TextEncoder):
             states = batch["states"].float() if "states" in batch else encoder(batch)
             # The projection is linear, so candidates are averaged first and projected once.
-            rows, means = _rows(states, batch["context"]), mean_by_text(states, batch)
+            rows, means = rows_at(states, batch["context"]), mean_by_text(states, batch)
             return self.projection(rows), self.projection(means)
         if encoder.weight.is_cuda:
-            states = _rows(encoder.weight, batch["ids"])
-            return _rows(states, batch["context"]), mean_by_text(states, batch).to(states.dtype)
+            states = rows_at(encoder.weight, batch["ids"])
+            return rows_at(states, batch["context"]), mean_by_text(states, batch).to(states.dtype)
         return _embed_as_bags(encoder.weight, batch)
 
     def rank(self, rows: Tensor, means: Tensor, batch: Batch, ablation: str | None) -> Ranking:
-        candidates = _rows(means, batch["candidates"])
+        candidates = rows_at(means, batch["candidates"])
         return self.compare(rows, candidates, batch["context_mask"], ablation)
 
     def compare(self, rows: Tensor, means: Tensor, mask: Tensor, ablation: str | None) -> Ranking:

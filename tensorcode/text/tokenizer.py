@@ -128,7 +128,7 @@ class StoredTokenizer:
         probes = [Encoding() for _ in range(texts)]
         for index, probe in enumerate(probes):
             probe.pad(1, pad_id=marker, pad_type_id=index)
-        framed = self.backend.post_process(*probes)
+        framed = self.backend.post_process(probes[0], probes[1] if texts == 2 else None)
         frame = _Frame([[]], [[]], [])
         for id_, segment in zip(framed.ids, framed.type_ids, strict=True):
             if id_ == marker:

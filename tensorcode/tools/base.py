@@ -188,6 +188,11 @@ class PretrainedModule(nn.Module):
             )
 
 
+def fill_defaults(config: Json, defaults: Json) -> None:
+    for key, value in defaults.items():
+        config.setdefault(key, checks.plain(value))
+
+
 def refuse_context(context: object) -> None:
     if context:
         raise InputError("context must be empty: everything a tool reads goes in its inputs")

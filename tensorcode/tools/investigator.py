@@ -18,6 +18,7 @@ from tensorcode.record_files import as_json
 from tensorcode.text.answer_scores import answer_words
 from tensorcode.text.claims import statement
 from tensorcode.text.prompts import DEFAULTS, Prompts
+from tensorcode.tools.base import fill_defaults
 from tensorcode.tools.candidate_cache import CandidateCache
 from tensorcode.tools.cognition.embedding import Embedder
 from tensorcode.tools.cognition.policy import Screening, settings_from
@@ -27,7 +28,7 @@ from tensorcode.tools.cognition.verification import Claim, verify_claims
 from tensorcode.tools.part_config import Part, owned
 from tensorcode.tools.proposer import DEFAULT_COUNT, MAX_PROPOSALS, Proposer
 from tensorcode.tools.ranker import Inputs
-from tensorcode.tools.ranker_config import RANKER_FIELDS, fill_defaults
+from tensorcode.tools.ranker_config import RANKER_FIELDS
 from tensorcode.tools.ranking_inputs import HYPOTHESES, Case, checked_evidence, feedback_target
 from tensorcode.tools.retrieval_encoder import RetrievalEncoder, pretrained_encoder
 from tensorcode.tools.verifier import VERIFIER_FIELDS, Verifier, pretrained_verifier

@@ -13,6 +13,7 @@ from tensorcode.networks.ranker import RankerNetwork
 from tensorcode.text.tokenizer import StoredTokenizer
 from tensorcode.text.vocabulary import FOUNDATION_VOCABULARY, Vocabulary
 from tensorcode.tools import cross
+from tensorcode.tools.base import fill_defaults
 
 DEFAULTS = {
     "dimensions": 32,
@@ -39,11 +40,6 @@ class Architecture(NamedTuple):
     version: int  # the configuration's `architecture_version`
     pretrained: Callable[[Foundation], Any]
     build: Callable[[Json], Parts]
-
-
-def fill_defaults(config: Json, defaults: Json) -> None:
-    for key, value in defaults.items():
-        config.setdefault(key, checks.plain(value))
 
 
 def build_ranker(config: Json) -> Parts:

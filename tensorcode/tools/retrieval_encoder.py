@@ -21,13 +21,13 @@ from tensorcode.networks.foundation import Foundation, build_model, config_json
 from tensorcode.networks.inference import by_packs
 from tensorcode.networks.layers import Wrapped, evaluating
 from tensorcode.text.tokenizer import StoredTokenizer, Tokens
+from tensorcode.tools.base import fill_defaults
 from tensorcode.tools.part_config import (
     checked_token_limit,
     owned_model,
     provenance,
     usual_token_limit,
 )
-from tensorcode.tools.ranker_config import fill_defaults
 
 _REQUIRED = ("foundation_config", "tokenizer_json", "pooling", "normalize")
 _DEFAULTS: Json = {"max_tokens": 256, "freeze_foundation": False, "tokenizer_special_tokens": {}}
@@ -67,7 +67,7 @@ class RetrievalEncoder(nn.Module):
 
     def forward(self, texts: Sequence[str]) -> Tensor:
         """Unit vectors [n, dimensions], with gradients and in the current mode."""
-        return self.vectors(Ragged.of([tokens.ids for tokens in self.tokenize(texts)]))
+        return self.vectors(Ragged.of_ids(self.tokenize(texts)))
 
     def embed(self, texts: Sequence[str]) -> Tensor:
         """The same without dropout or gradients, for any number of texts."""
@@ -77,7 +77,7 @@ class RetrievalEncoder(nn.Module):
     def receipt(self, texts: Sequence[str]) -> Json:
         tokens = self.tokenize(texts)
         with evaluating(self):
-            vectors = self.vectors(Ragged.of([encoded.ids for encoded in tokens]))
+            vectors = self.vectors(Ragged.of_ids(tokens))
         if not vectors.isfinite().all():
             raise InputError("the embeddings are not finite: the encoder's weights are damaged")
         return self.description | {

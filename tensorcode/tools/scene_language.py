@@ -15,7 +15,7 @@ from tensorcode.networks.foundation import build_model, quiet_transformers
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.scene_describer import Describer, prompt_batch, target_batch
 from tensorcode.networks.seq2seq import set_generation
-from tensorcode.tools.ranker_config import fill_defaults
+from tensorcode.tools.base import fill_defaults
 from tensorcode.tools.scene_inputs import View
 from tensorcode.tools.scene_processor import Picture, StoredProcessor, digests
 

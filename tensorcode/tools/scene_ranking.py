@@ -20,7 +20,7 @@ from tensorcode.networks.losses import cross_entropy
 from tensorcode.networks.scene_ranker import ClipRanker, PatchRanker, SceneRanker, scene_batch
 from tensorcode.text.tokenizer import StoredTokenizer, Tokens
 from tensorcode.text.vocabulary import FOUNDATION_VOCABULARY, Vocabulary, refuse_unmatchable
-from tensorcode.tools.ranker_config import fill_defaults
+from tensorcode.tools.base import fill_defaults
 from tensorcode.tools.ranking_inputs import candidate_index
 from tensorcode.tools.scene_inputs import View
 

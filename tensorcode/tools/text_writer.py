@@ -1,11 +1,10 @@
 """The stateless half of a Chatbot: from prompts to texts and losses."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,7 +14,14 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_TOKENS
 from tensorcode.networks import seq2seq
-from tensorcode.networks.batches import EXACT, Array, Batch, Padding, Ragged, to_device
+from tensorcode.networks.batches import (
+    EXACT,
+    Batch,
+    Padding,
+    Ragged,
+    sorted_batches,
+    to_device,
+)
 from tensorcode.networks.chat import MEMORY_MODES, ChatNetwork
 from tensorcode.networks.foundation import max_positions
 from tensorcode.networks.layers import evaluating
@@ -23,9 +29,8 @@ from tensorcode.networks.seq2seq import OnIds
 from tensorcode.networks.workspace import checked_ablation
 from tensorcode.text.chat_prompt import ChatPrompt, Messages, fit_prompts
 from tensorcode.text.tokenizer import StoredTokenizer
-from tensorcode.tools.base import PretrainedModule
+from tensorcode.tools.base import PretrainedModule, fill_defaults
 from tensorcode.tools.chat_session import OnText
-from tensorcode.tools.ranker_config import fill_defaults
 
 Output = TypeVar("Output")
 
@@ -41,6 +46,7 @@ _REQUIRED = ("foundation_config", "tokenizer_json")
 CONFIG_FIELDS = (*_REQUIRED, *_DEFAULTS, "generation_config", "untied_lm_head", "foundation")
 # Prompt tokens decoded together: few enough for a CPU's cache, and enough to fill a GPU.
 _CPU_TOKENS, _GPU_TOKENS = 4096, 32_768
+_LEAST_COST = 16  # in tokens: however short a prompt is, its reply has to be decoded
 
 
 class TextWriter(PretrainedModule, ChatNetwork):
@@ -78,7 +84,7 @@ class TextWriter(PretrainedModule, ChatNetwork):
 
     def _ids(self, texts: object, field: str, limit: str = "max_input_tokens") -> Ragged:
         encoded = self.tokenizer.encode(checks.texts(texts, field), self.limit(limit))
-        return Ragged.of([tokens.ids for tokens in encoded])
+        return Ragged.of_ids(encoded)
 
     def batch(
         self, prompts: Ragged, targets: Ragged | None = None, padding: Padding = EXACT
@@ -123,7 +129,7 @@ class TextWriter(PretrainedModule, ChatNetwork):
             texts = self.texts_given(read, count)
             longest = max_positions(self.foundation) or MAX_TOKENS
             ids = self.tokenizer.encode([text.strip() for text in texts], longest)
-            targets = seq2seq.target_batch(Ragged.of([t.ids for t in ids]), self._pad_id, False)
+            targets = seq2seq.target_batch(Ragged.of_ids(ids), self._pad_id, False)
             losses = self.losses_given(read, to_device(targets, self.device)).total
             return zip(texts, (-losses.float()).exp().clamp(max=1).tolist(), strict=True)
 
@@ -137,10 +143,10 @@ class TextWriter(PretrainedModule, ChatNetwork):
         ablation: str | None,
     ) -> list[list[Output]]:
         budget = _CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS
+        budget //= math.ceil(count / 4)  # beams add little, as a T5's share keys and values
         outputs: list[list[Output]] = [[] for _ in range(len(prompts))]
         with evaluating(self), torch.inference_mode():
-            # Beams add little to a prompt's cost, as a T5's share its keys and values.
-            for rows in _similar_lengths(prompts.lengths, budget // math.ceil(count / 4)):
+            for rows in sorted_batches(prompts.lengths, budget // _LEAST_COST, budget):
                 found = write(self._checked_read(prompts.take(rows), ablation))
                 for row, output in zip(rows.repeat(count), found, strict=True):
                     outputs[row].append(output)
@@ -220,11 +226,3 @@ def _require_finite(values: Tensor) -> Tensor:
     if not values.isfinite().all():
         raise InputError("the Chatbot computed NaN or infinity; its weights are not usable")
     return values
-
-
-def _similar_lengths(lengths: Array, budget: int) -> Iterator[Array]:
-    """Groups of rows, each within `budget` tokens once padded."""
-    order = np.argsort(-lengths, kind="stable")
-    while len(order):
-        rows, order = np.split(order, [max(budget // max(lengths[order[0]], 16), 1)])
-        yield rows

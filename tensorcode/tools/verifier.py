@@ -84,7 +84,7 @@ class Verifier(nn.Module):
         return self.tokenizer.encode_pairs(pairs, self.token_limit)
 
     def logits(self, tokens: Sequence[Tokens]) -> Tensor:
-        rows = Ragged.of([encoded.ids for encoded in tokens])
+        rows = Ragged.of_ids(tokens)
         return by_packs(lambda packed: class_logits(self.model, packed), rows, self.model.device)
 
     def loss(self, pairs: Sequence[Mapping[str, str]], targets: Sequence[str]) -> Tensor:

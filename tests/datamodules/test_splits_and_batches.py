@@ -2,8 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tensorcode.datamodules.batching import pieces, shuffled_batches, sorted_batches
+from tensorcode.datamodules.batching import pieces, shuffled_batches
 from tensorcode.datamodules.splits import validation_mask
+from tensorcode.networks.batches import sorted_batches
 
 keys = st.lists(st.tuples(st.integers(0, 40), st.integers(0, 60)), min_size=1, max_size=80)
 costs = st.lists(st.integers(1, 500), min_size=1, max_size=200).map(np.array)

@@ -63,7 +63,7 @@ class Embedder:
         """Unit vectors on the CPU."""
         if not self._layers:
             return nn.functional.normalize(torch.stack([_word_counts(text) for text in texts]))
-        rows = Ragged.of([tokens.ids for tokens in self.tokenize(texts)])
+        rows = Ragged.of_ids(self.tokenize(texts))
         device = self._tool.device
         # Vectors are kept, so they must not depend on the caller's precision.
         with evaluating(self._layers[0]), torch.autocast(device.type, enabled=False):
