@@ -27,8 +27,8 @@ from .layouts.plain_text import (
 )
 from .reading import Source
 from .record import Record
-from .record_store import RecordSet, chunks
-from .tables import Table, TableWriter
+from .record_store import RecordSet, chunks, weights_of
+from .tables import TableWriter
 
 _MOST_PASSAGES = 250  # for validation: about a million characters
 
@@ -78,7 +78,7 @@ class AgentDataModule(ToolDataModule):
                 encoded = [self._tokens(record, record is opening) for record in chunk]
                 ids = Ragged.of([ids for ids, _ in encoded], np.int32)
                 marks = Ragged.of([marks for _, marks in encoded], np.uint8)
-                weights = np.array([record.weight for record in chunk], np.float32)
+                weights = weights_of(chunk)
                 table.append(ids=ids, marks=marks, weight=weights, cost=ids.lengths)
                 facts["tokens"] += len(ids.values)
                 facts["unknown_tokens"] += int((ids.values == self.tool.tokenizer.unknown_id).sum())
@@ -99,12 +99,9 @@ class AgentDataModule(ToolDataModule):
     def _context(self) -> int:
         return int(self.tool.model.max_seq)
 
-    def _table(self, split: str) -> Table:
-        return self.encoded[split].tables["rows"]
-
     def _text_windows(self) -> tuple[int, int, int]:
         """The number and width of an epoch's windows, and how far they can be shifted."""
-        targets = len(self._table("train").ragged("ids").values) - 1
+        targets = len(self.table("train").ragged("ids").values) - 1
         width = min(self._context, targets)
         count = max(targets // width - 1, 1)
         return count, width, targets - count * width
@@ -133,7 +130,7 @@ class AgentDataModule(ToolDataModule):
 
     def collate(self, split: str, rows: Array, padding: Padding) -> Batch:
         """Each record in windows counted back from its end, so its last turn sees the most."""
-        marks = self._table(split).ragged("marks")
+        marks = self.table(split).ragged("marks")
         first, last = marks.offsets[rows], marks.offsets[rows + 1] - 1
         first = first - (marks.values[first] != READ)  # a passage goes on from the token before it
         counts = np.maximum(-(-(last - first) // self._context), 1)
@@ -151,7 +148,7 @@ class AgentDataModule(ToolDataModule):
 
     def _windows(self, split: str, starts: Array, ends: Array, width: int) -> Batch:
         """Windows that read the tokens from each start and predict up to each end."""
-        table = self._table(split)
+        table = self.table(split)
         ids = table.ragged("ids")
         places = starts[:, None] + np.arange(width + 1)
         inside = places[:, 1:] <= ends[:, None]
@@ -169,7 +166,7 @@ class AgentDataModule(ToolDataModule):
 
     def learnt_tokens(self, split: str) -> Iterator[Array]:
         """The learnt tokens of each record."""
-        ids, marks = (self._table(split).ragged(name) for name in ("ids", "marks"))
+        ids, marks = (self.table(split).ragged(name) for name in ("ids", "marks"))
         return (ids[row][marks[row] != READ] for row in range(len(ids)))
 
     def notes(self) -> list[str]:

@@ -187,8 +187,17 @@ class ToolDataModule(LightningDataModule):
         """Rows by class, in order of name; empty where records have none."""
         return self.record_sets[split].counts("stratum", self.stratum)
 
+    @property
+    def facts_by_split(self) -> dict[str, Json]:
+        """What `encode` returned."""
+        return {split: encoded.facts for split, encoded in self.encoded.items()}
+
+    def table(self, split: str) -> Table:
+        """The table `rows.arrow` that `encode` wrote."""
+        return self.encoded[split].tables["rows"]
+
     def costs(self, split: str) -> Array:
-        return self.encoded[split].tables["rows"].array("cost")
+        return self.table(split).array("cost")
 
     def records(self, split: str, rows: Iterable[int] | None = None) -> Iterator[Record]:
         records = self.record_sets[split]

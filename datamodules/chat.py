@@ -19,13 +19,13 @@ from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.chatbot import Chatbot
 
 from .base import ToolDataModule
+from .coverage import unknown_share
 from .layouts.conversations import COLUMNS, conversation_records, is_supervised
-from .layouts.experiences import feedback_of
-from .layouts.ranking import is_experience
+from .layouts.experiences import feedback_of, is_experience
 from .reading import Columns, Source
 from .record import Record
-from .record_store import chunks
-from .tables import Table, TableWriter
+from .record_store import chunks, weights_of
+from .tables import TableWriter
 
 _SIDES = {"prompts": "max_input_tokens", "replies": "max_target_tokens"}
 
@@ -100,7 +100,7 @@ class ChatDataModule(ToolDataModule):
                 table.append(
                     **ids,
                     cost=ids["prompts"].lengths + ids["replies"].lengths,
-                    weight=np.array([record.weight for record in records], np.float32),
+                    weight=weights_of(records),
                     record=np.array(rows),
                     turn=np.array(numbers),
                 )
@@ -116,16 +116,13 @@ class ChatDataModule(ToolDataModule):
     def attach(self, tool: Any) -> None:
         super().attach(tool)
         for side in _SIDES if "train" in self.splits else ():
-            share = _unknown_share(self.encoded["train"].facts[side])
+            share = unknown_share(self.encoded["train"].facts[side])
             if share > self.max_unknown_share:
                 raise InputError(
                     f"the tokenizer reads {share:.0%} of the training {side} as unknown tokens: "
                     "it was probably not made for this language. Name a foundation that was, train "
                     "from scratch with foundation=null, or set data.max_unknown_share=1."
                 )
-
-    def table(self, split: str) -> Table:
-        return self.encoded[split].tables["rows"]
 
     def collate(self, split: str, rows: Array, padding: Padding) -> Batch:
         table = self.table(split)
@@ -153,13 +150,9 @@ class ChatDataModule(ToolDataModule):
                         f"{facts['truncated_texts']:,} of {facts['texts']:,} {split} {side} were "
                         f"shortened to {self.bot.limit(limit)} tokens (model.{limit})."
                     )
-                if (share := _unknown_share(facts)) > 0.01:
+                if (share := unknown_share(facts)) > 0.01:
                     notes.append(f"{share:.0%} of the tokens in {split} {side} are unknown ones.")
         return notes
-
-
-def _unknown_share(facts: Json) -> float:
-    return float(facts["unknown_tokens"] / facts["tokens"])
 
 
 def _turns(record: Record, max_turns: int) -> Iterator[Record]:

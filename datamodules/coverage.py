@@ -36,16 +36,16 @@ class TokenCounts:
         }
 
 
-def _unknown_share(facts: Json) -> float:
+def unknown_share(facts: Json) -> float:
     return float(facts["unknown_tokens"] / max(facts["tokens"], 1))
 
 
 def refuse_unreadable(splits: Mapping[str, Json], has_foundation: bool, limit: float) -> None:
     train = splits["train"]
     advice = f"foundation={MULTILINGUAL}, or set data.max_unknown_share=1 to go on regardless."
-    if has_foundation and _unknown_share(train) > limit:
+    if has_foundation and unknown_share(train) > limit:
         raise InputError(
-            f"the foundation's tokenizer reads {_unknown_share(train):.0%} of the training text "
+            f"the foundation's tokenizer reads {unknown_share(train):.0%} of the training text "
             f"as unknown tokens: it was probably not made for this language. Use {advice}"
         )
     if not has_foundation and train["unspaced_texts"] / train["texts"] > limit:
@@ -66,6 +66,6 @@ def coverage_notes(splits: Mapping[str, Json]) -> list[str]:
                 f"{facts['truncated_texts']:,} of {facts['texts']:,} distinct {split} texts were "
                 "cut at the token limit."
             )
-        if _unknown_share(facts) > _NOTABLE_UNKNOWN_SHARE:
-            notes.append(f"{_unknown_share(facts):.0%} of {split} tokens are unknown to the model.")
+        if unknown_share(facts) > _NOTABLE_UNKNOWN_SHARE:
+            notes.append(f"{unknown_share(facts):.0%} of {split} tokens are unknown to the model.")
     return notes

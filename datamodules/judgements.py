@@ -13,7 +13,7 @@ from tensorcode.tools.retrieval_encoder import RetrievalEncoder
 from .corpus import Corpus, text_key
 from .coverage import TokenCounts
 from .record import Record
-from .record_store import chunks
+from .record_store import chunks, weights_of
 from .tables import Table, TableWriter
 
 
@@ -33,7 +33,7 @@ def write_queries(records: Iterable[Record], encoder: RetrievalEncoder, folder: 
                 positives=_document_keys(chunk, "positives"),
                 negatives=_document_keys(chunk, "negatives"),
                 gains=Ragged.of([record.target["gains"] for record in chunk], np.float32),
-                weight=np.array([record.weight for record in chunk], np.float32),
+                weight=weights_of(chunk),
             )
     return counts.facts()
 

@@ -22,6 +22,6 @@ class OutcomeDataModule(RankingDataModule):
 
     def outcomes(self, split: str) -> Array:
         """Every observed outcome or, if a teacher stands in for them all, what it predicts."""
-        table = self.encoded[split].tables["rows"]
+        table = self.table(split)
         observed = table.ragged("target_value").values
         return observed if len(observed) else table.ragged("teacher_scores").values

@@ -24,7 +24,7 @@ from .base import ToolDataModule
 from .layouts.answers import answer_records
 from .reading import Source
 from .record import Record
-from .record_store import chunks
+from .record_store import chunks, weights_of
 from .tables import TableWriter
 from .verifier_lessons import Lesson, verifier_lessons
 
@@ -52,17 +52,18 @@ class QuestionDataModule(ToolDataModule):
         with TableWriter(folder / "rows.arrow") as rows, TableWriter(folder / "pairs.arrow") as nli:
             for chunk in chunks(self.record_sets[split]):
                 texts = self._writers_tokens(chunk)
-                ids = {name: _ragged(tokens) for name, tokens in texts.items()}
+                ids = {name: Ragged.of_ids(tokens, np.int32) for name, tokens in texts.items()}
                 lessons = self._lessons(chunk, split)
                 verifier, flat = self.tool.investigator.verifier, list(chain(*lessons))
                 labels = np.array([verifier.labels[label] for _, label in flat], np.int64)
-                nli.append(ids=_ragged(verifier.tokenize([pair for pair, _ in flat])), label=labels)
+                encoded = verifier.tokenize([pair for pair, _ in flat])
+                nli.append(ids=Ragged.of_ids(encoded, np.int32), label=labels)
                 ends = pairs + np.cumsum([len(own) for own in lessons])
                 rows.append(
                     **ids,
                     pairs=Ragged(np.arange(pairs, ends[-1]), np.append(pairs, ends) - pairs),
                     cost=ids["proposal"].lengths + ids["answer"].lengths,
-                    weight=np.array([record.weight for record in chunk], np.float32),
+                    weight=weights_of(chunk),
                 )
                 pairs, cut = int(ends[-1]), cut + sum(t.cut for t in texts["proposal_target"])
         if not pairs:
@@ -137,7 +138,3 @@ def _answer_prompt(bot: Chatbot, record: Record) -> str:
 
 def _tokens(bot: Chatbot, texts: list[str], limit: str) -> list[Tokens]:
     return bot.tokenizer.encode(texts, bot.limit(limit))
-
-
-def _ragged(tokens: Sequence[Tokens]) -> Ragged:
-    return Ragged.of_ids(tokens, np.int32)

@@ -154,8 +154,8 @@ class RankingDataModule(ToolDataModule):
         if self.teacher:
             self.teacher.release()
         if "train" in self.splits:
-            facts = {split: encoded.facts for split, encoded in self.encoded.items()}
-            refuse_unreadable(facts, tool.rank.foundation is not None, self.max_unknown_share)
+            has_foundation = tool.rank.foundation is not None
+            refuse_unreadable(self.facts_by_split, has_foundation, self.max_unknown_share)
         encoder = tool.rank.foundation
         self.frozen = {}
         if encoder and encoder.frozen and tool.rank.reads_texts_alone:
@@ -167,7 +167,7 @@ class RankingDataModule(ToolDataModule):
             self.max_cost = 4_096 if tool.device.type == "cpu" else 32_768
 
     def notes(self) -> list[str]:
-        return coverage_notes({split: encoded.facts for split, encoded in self.encoded.items()})
+        return coverage_notes(self.facts_by_split)
 
     def collate(self, split: str, rows: Array, padding: Padding) -> Batch:
         tables, frozen = self.encoded[split].tables, self.frozen.get(split)

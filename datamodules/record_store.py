@@ -29,6 +29,10 @@ def chunks(items: Iterable[Item], size: int = 1024) -> Iterator[list[Item]]:
         yield chunk
 
 
+def weights_of(records: Iterable[Record]) -> Array:
+    return np.fromiter((record.weight for record in records), np.float32)
+
+
 def _keys(texts: Iterable[str]) -> Array:
     return np.fromiter((xxhash.xxh3_64_intdigest(text.encode()) for text in texts), np.uint64)
 

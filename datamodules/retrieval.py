@@ -89,7 +89,7 @@ class RetrievalDataModule(ToolDataModule):
         for split in self.splits:
             folder, facts = self._prepared_corpus(split)
             corpus = opened.setdefault(folder, Corpus.open(folder))
-            table = self.encoded[split].tables["rows"]
+            table = self.table(split)
             if split == "val":
                 corpus = corpus.sample(self.validation_documents, table.ragged("positives").values)
             self.judgements[split] = judged = Judgements(table, corpus)
@@ -100,7 +100,7 @@ class RetrievalDataModule(ToolDataModule):
                 corpus=facts,
             )
         if "train" in self.splits:
-            refuse_unreadable({"train": self.encoded["train"].facts}, True, self.max_unknown_share)
+            refuse_unreadable(self.facts_by_split, True, self.max_unknown_share)
         largest = max(len(judged.corpus) for judged in self.judgements.values())
         self.evaluation_rows = int(np.clip(_SCORES // largest, 1, 256))
 

@@ -112,12 +112,8 @@ class SceneDataModule(ToolDataModule):
         mode = tool.mode
         self.mode = LanguageTables(mode) if isinstance(mode, LanguageMode) else RankingTables(tool)
         super().attach(tool)
-        self.mode.refuse_unreadable(self._facts, self.max_unknown_share)
+        self.mode.refuse_unreadable(self.facts_by_split, self.max_unknown_share)
         self.max_cost, self.evaluation_rows = self.mode.batch_limits(self.encoded.values())
-
-    @property
-    def _facts(self) -> dict[str, Json]:
-        return {split: encoded.facts for split, encoded in self.encoded.items()}
 
     def encoding_key(self) -> Any:
         foundation = self.mode.perceiver
@@ -182,7 +178,7 @@ class SceneDataModule(ToolDataModule):
         return self.mode.prompts(self.encoded[split].tables, rows, *self.images(split, rows, shown))
 
     def notes(self) -> list[str]:
-        notes = self.mode.notes(self._facts)
+        notes = self.mode.notes(self.facts_by_split)
         if self._ranks_captions():
             notes.append(
                 f"Each caption was ranked among at most {CAPTIONS_RANKED}, drawn from the data."

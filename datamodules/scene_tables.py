@@ -22,7 +22,7 @@ from .base import Encoded
 from .coverage import TokenCounts, coverage_notes, refuse_unreadable
 from .layouts.feedback import unknown_label
 from .record import Record
-from .record_store import chunks
+from .record_store import chunks, weights_of
 from .tables import Table, TableWriter
 
 #: Records, each with the token ids that frame its image.
@@ -79,7 +79,7 @@ class RankingTables:
                     question=np.fromiter(asked, np.int64),
                     set=np.where(has_own, last_set + np.cumsum(has_own), 0),
                     target=np.fromiter(map(self._blamed_target, chunk), np.int64),
-                    weight=np.array([record.weight for record in chunk], np.float32),
+                    weight=weights_of(chunk),
                     cost=np.where(has_own, own.lengths, len(self.labels)),
                 )
                 last_set += int(has_own.sum())
@@ -174,7 +174,7 @@ class LanguageTables:
                 rows.append(
                     question=Ragged.of(questions, np.int32),
                     target=Ragged.of(targets, np.int32),
-                    weight=np.array([record.weight for record, _ in chunk], np.float32),
+                    weight=weights_of(record for record, _ in chunk),
                     cost=np.array(costs),
                 )
                 longest = max(longest, *map(len, targets))

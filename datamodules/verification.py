@@ -20,8 +20,8 @@ from .coverage import TokenCounts, coverage_notes, refuse_unreadable
 from .layouts.nli import nli_records
 from .reading import Source
 from .record import Record
-from .record_store import chunks
-from .tables import Table, TableWriter
+from .record_store import chunks, weights_of
+from .tables import TableWriter
 
 
 class VerificationDataModule(ToolDataModule):
@@ -68,7 +68,7 @@ class VerificationDataModule(ToolDataModule):
                     ids=ids,
                     cost=ids.lengths,
                     label=np.array([verifier.labels[record.target] for record in chunk]),
-                    weight=np.array([record.weight for record in chunk], np.float32),
+                    weight=weights_of(chunk),
                 )
                 coverage.add([premise for premise, _ in pairs], tokens, ids.values)
                 for record in chunk:
@@ -83,10 +83,7 @@ class VerificationDataModule(ToolDataModule):
     def attach(self, tool: Any) -> None:
         super().attach(tool)
         if "train" in self.splits:
-            refuse_unreadable({"train": self.encoded["train"].facts}, True, self.max_unknown_share)
-
-    def table(self, split: str) -> Table:
-        return self.encoded[split].tables["rows"]
+            refuse_unreadable(self.facts_by_split, True, self.max_unknown_share)
 
     def collate(self, split: str, rows: Array, padding: Padding) -> Batch:
         table = self.table(split)
@@ -100,4 +97,4 @@ class VerificationDataModule(ToolDataModule):
     def notes(self) -> list[str]:
         counts = self.encoded["train"].facts["labels"] if "train" in self.encoded else {}
         absent = [f"No training pair has the label {name}." for name, n in counts.items() if not n]
-        return absent + coverage_notes({split: e.facts for split, e in self.encoded.items()})
+        return absent + coverage_notes(self.facts_by_split)

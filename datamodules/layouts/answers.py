@@ -20,16 +20,16 @@ from tensorcode.tools.ranking_inputs import (
 
 from ..reading import Columns, Row, Source, is_blank, read_value
 from ..record import Record
-from . import ranking
 from .conversations import accepted_texts
-from .experiences import feedback_of
+from .experiences import feedback_of, is_experience
+from .fields import OPTIONAL_COLUMNS, require_mapped, row_record, table_evidence, target_cell
 from .hotpotqa import is_hotpotqa, parse_question
 from .squad import is_squad, squad_rows
 
 COLUMNS = {
     "question": ("goal", "input", "query", "prompt", "task"),
     "target": ("answer", "answers", "output", "response", "hypothesis", "plan"),
-    **ranking.OPTIONAL_COLUMNS,
+    **OPTIONAL_COLUMNS,
 }
 _TARGET_READERS: dict[str, Any] = {"hypotheses": feedback_target, "plans": outcome_target}
 
@@ -47,7 +47,7 @@ def answer_records(
 
 def _rows(source: Source, wanted: Columns, labelled: bool) -> Iterator[Row]:
     first = source.first(wanted)
-    if ranking.is_experience(first):
+    if is_experience(first):
         for inputs, texts, giver, place in feedback_of(source, "proposal"):
             for text in texts if isinstance(texts, list) else [texts]:
                 yield _renamed(Row({**inputs, "target": text, "source": giver}, place, True))
@@ -56,7 +56,7 @@ def _rows(source: Source, wanted: Columns, labelled: bool) -> Iterator[Row]:
     elif is_squad(first):
         yield from (_renamed(one) for row in source.rows() for one in squad_rows(row))
     else:
-        ranking.require_mapped(source, wanted, labelled)
+        require_mapped(source, wanted, labelled)
         yield from source.rows(wanted)
 
 
@@ -75,14 +75,14 @@ def _record(row: Row, labelled: bool) -> Record:
     fields = {key: value for key, value in row.fields.items() if not is_blank(value)}
     inputs = {
         "question": fields["question"],
-        "evidence": ranking.table_evidence(fields.get("evidence")),
+        "evidence": table_evidence(fields.get("evidence")),
     }
     if "conversation_context" in fields:
         inputs["conversation_context"] = read_value(
             fields["conversation_context"], "conversation_context"
         )
     checked_case(inputs, HYPOTHESES, needs_candidates=False)
-    record = ranking.row_record(row, inputs, _wanted_texts(row.fields) if labelled else None)
+    record = row_record(row, inputs, _wanted_texts(row.fields) if labelled else None)
     if record.group is None and inputs["evidence"]:  # questions on one passage share a split
         record.group = fingerprint([source["text"] for source in inputs["evidence"]])[:16]
     return record
@@ -93,7 +93,7 @@ def _wanted_texts(fields: Json) -> list[str]:
     for key, read in _TARGET_READERS.items():
         if key in fields:
             listed = checked_candidates(read_value(fields[key], key), key)
-            target = ranking.target_cell(fields["target"], listed)
+            target = target_cell(fields["target"], listed)
             indices, values = read(target, [candidate["id"] for candidate in listed])
             best = [i for i, value in zip(indices, values, strict=True) if value == max(values)]
             return checks.texts(

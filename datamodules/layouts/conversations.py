@@ -15,7 +15,7 @@ from tensorcode.files import blaming, fingerprint
 
 from ..reading import Columns, Row, Source, is_blank, read_value
 from ..record import Record
-from . import ranking
+from .fields import require_mapped, row_record
 from .hotpotqa import is_hotpotqa, parse_question
 from .messages import checked_messages, checked_tools
 from .squad import is_squad, squad_rows
@@ -57,7 +57,7 @@ def _rows(source: Source, wanted: Columns, labelled: bool) -> Iterator[Row]:
         return map(_hotpotqa_row, source.rows())
     if is_squad(first):
         return (question for row in source.rows() for question in squad_rows(row))
-    ranking.require_mapped(source, wanted, labelled)
+    require_mapped(source, wanted, labelled)
     return source.rows(wanted)
 
 
@@ -88,7 +88,7 @@ def _record(row: Row, labelled: bool) -> Record:
         raise InputError("the conversation has no assistant turn to learn from")
     tools = checked_tools(fields.get("tools"))
     inputs = {"messages": messages} | ({"tools": tools} if tools else {})
-    record = ranking.row_record(row, inputs, answers)
+    record = row_record(row, inputs, answers)
     if record.group is None and "context" in fields:  # questions on one passage share a split
         record.group = fingerprint(checks.plain(fields["context"], "context"))[:16]
     return record

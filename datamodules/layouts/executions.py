@@ -12,7 +12,7 @@ from tensorcode.tools.ranking_inputs import PLANS, checked_case, outcome_target
 
 from ..reading import Row, Source
 from ..record import Record
-from .ranking import table_evidence
+from .fields import table_evidence
 
 #: As `data.columns.outcome`: 1 for the step that completed the work and 0 for every other.
 COMPLETED = "completed"

@@ -8,9 +8,13 @@ from tensorcode import checks
 from tensorcode.errors import InputError
 from tensorcode.files import blaming
 
-from ..reading import Source
+from ..reading import Row, Source
 
 log = logging.getLogger(__name__)
+
+
+def is_experience(row: Row) -> bool:
+    return row.fields.get("format") == "tensorcode.experience"
 
 
 def feedback_of(source: Source, mode: str) -> Iterator[tuple[Any, Any, str, str]]:

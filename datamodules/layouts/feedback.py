@@ -16,6 +16,8 @@ from tensorcode.tools.ranking_inputs import HYPOTHESES, checked_case, feedback_t
 from ..reading import Columns, Row, Source, is_blank
 from ..record import Record
 from . import ranking
+from .experiences import is_experience
+from .fields import OPTIONAL_COLUMNS, require_mapped, row_record, table_evidence
 from .hotpotqa import is_hotpotqa, parse_question
 from .openbookqa import is_openbookqa, openbookqa_fields
 
@@ -29,7 +31,7 @@ COLUMNS = {
         *("topic", "sentiment", "tag"),
     ),
     "hypotheses": (),
-    **ranking.OPTIONAL_COLUMNS,
+    **OPTIONAL_COLUMNS,
 }
 # Label names win over label numbers, as the tool reads them.
 PREFERRED = ("text", "label_text", "label_name", "label")
@@ -45,7 +47,7 @@ def feedback_records(
     """Checked records. Those of a labelled table have no hypotheses, and the label as target."""
     wanted = feedback_columns(columns)
     first = source.first(wanted)
-    if ranking.is_experience(first):
+    if is_experience(first):
         yield from ranking.experience_records(source, HYPOTHESES, feedback_target)
     elif is_hotpotqa(first):
         for row in source.rows():
@@ -88,7 +90,7 @@ def _records_or_table(
     if not labelled and not names and len(first.fields) == 1:
         names = {"question": next(iter(first.fields))}
         wanted = feedback_columns(names)
-    ranking.require_mapped(source, wanted, labelled)
+    require_mapped(source, wanted, labelled)
     for row in source.rows(wanted):
         own = "hypotheses" in row.fields
         if labelled and own != ("hypotheses" in names):
@@ -134,7 +136,7 @@ def _table_record(row: Row, names: Mapping[str, str], labelled: bool) -> Record:
     fields = row.fields
     _refuse_near_misses(tuple(fields))
     inputs: Json = {"question": checks.text(fields["question"], names.get("question", "question"))}
-    if "evidence" in fields and (evidence := ranking.table_evidence(fields["evidence"])):
+    if "evidence" in fields and (evidence := table_evidence(fields["evidence"])):
         inputs["evidence"] = evidence
     if "conversation_context" in fields:
         inputs["conversation_context"] = fields["conversation_context"]
@@ -142,4 +144,4 @@ def _table_record(row: Row, names: Mapping[str, str], labelled: bool) -> Record:
     label = fields.get("target")
     absent = not labelled and is_blank(label)
     target = None if absent else read_label(label, names.get("target", "target"))
-    return ranking.row_record(row, inputs, target)
+    return row_record(row, inputs, target)

@@ -11,9 +11,9 @@ from tensorcode.files import PathLike
 from ..reading import Columns, Row, Source
 from ..reading.formats import SPLIT_NAMES, data_files, suffix
 from ..reading.hub_datasets import HUB_NAME
+from .fields import require_mapped
 from .idx import IDX_IMAGES, idx_rows
 from .nlvr import is_nlvr, nlvr_rows
-from .ranking import require_mapped
 
 # The last three cannot be read. They are listed so that they are refused, not passed over.
 SUFFIXES = (

@@ -11,8 +11,8 @@ from tensorcode.tools.nli_labels import label_named
 
 from ..reading import Columns, Row, Source
 from ..record import Record
-from . import ranking
-from .experiences import feedback_of
+from .experiences import feedback_of, is_experience
+from .fields import require_mapped, row_record
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +45,7 @@ def nli_records(
             continue
         with blaming(row.place):
             inputs = {key: checks.text(row.fields[key], key) for key in ("premise", "hypothesis")}
-            record = ranking.row_record(
-                row, inputs, _label(given, label_names) if labelled else None
-            )
+            record = row_record(row, inputs, _label(given, label_names) if labelled else None)
         yield record
     if skipped:
         log.warning("%s: left out %d pairs that are marked as unlabelled", source.label, skipped)
@@ -55,9 +53,9 @@ def nli_records(
 
 def _rows(source: Source, wanted: Columns, labelled: bool) -> Iterator[Row]:
     first = source.first(wanted)
-    if ranking.is_experience(first):
+    if is_experience(first):
         return _experience_rows(source)
-    ranking.require_mapped(source, wanted, labelled)
+    require_mapped(source, wanted, labelled)
     return source.rows(wanted)
 
 

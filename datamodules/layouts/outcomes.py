@@ -12,6 +12,8 @@ from ..reading import Columns, Row, Source, decimal_mark, is_blank, read_number
 from ..record import Record
 from . import ranking
 from .executions import execution_records, is_execution
+from .experiences import is_experience
+from .fields import OPTIONAL_COLUMNS, require_mapped, row_record, table_evidence
 from .grouping import grouped
 from .upworthy import is_upworthy, upworthy_records
 
@@ -19,9 +21,9 @@ TABLE_COLUMNS = {
     "goal": ("task", "objective", "question", "query", "prompt"),
     "plan": ("action", "option", "variant", "candidate", "treatment"),
     "outcome": ("target", "reward", "score", "result", "value"),
-    **ranking.OPTIONAL_COLUMNS,
+    **OPTIONAL_COLUMNS,
 }
-RECORD_COLUMNS = {"goal": (), "plans": (), "target": (), **ranking.OPTIONAL_COLUMNS}
+RECORD_COLUMNS = {"goal": (), "plans": (), "target": (), **OPTIONAL_COLUMNS}
 # How spreadsheets, R, pandas and databases write a missing number.
 _MISSING = {"na", "n/a", "#n/a", "null", "none"}
 
@@ -56,7 +58,7 @@ def _records(source: Source, columns: Mapping[str, str], labelled: bool) -> Iter
         return
     wanted = outcome_columns(source, columns)
     first = source.first(wanted)
-    if ranking.is_experience(first):
+    if is_experience(first):
         yield from ranking.experience_records(source, PLANS, outcome_target)
     elif is_upworthy(first):
         yield from upworthy_records(source, labelled)
@@ -67,7 +69,7 @@ def _records(source: Source, columns: Mapping[str, str], labelled: bool) -> Iter
                 record = ranking.own_record(row, PLANS, outcome_target, labelled)
             yield record
     else:
-        ranking.require_mapped(source, wanted, labelled)
+        require_mapped(source, wanted, labelled)
         if labelled and "outcome" not in wanted.matched(first.fields) and not first.typed:
             raise InputError(f"{first.place}: {wanted.missing('outcome', first.fields)}")
         yield from _table_records(source, wanted)
@@ -83,8 +85,8 @@ def _observation(row: Row, mark: str | None) -> tuple[Any, Any]:
     """What the rows of one record share, and what is this row's own."""
     fields = row.fields
     inputs = {"goal": checks.text(fields["goal"], "goal").strip()}
-    evidence = ranking.table_evidence(fields.get("evidence"))
-    record = ranking.row_record(row, inputs | {"evidence": evidence}, None)
+    evidence = table_evidence(fields.get("evidence"))
+    record = row_record(row, inputs | {"evidence": evidence}, None)
     plan, outcome = checks.text(fields["plan"], "plan"), _outcome(fields.get("outcome"), mark)
     shared = record.inputs, record.source, record.group, record.weight
     return shared, (row.place, record.id, plan, outcome)

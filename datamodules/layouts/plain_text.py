@@ -12,7 +12,8 @@ from ..reading import Columns, Source
 from ..reading.formats import suffix
 from ..reading.streams import open_text
 from ..record import Record
-from . import conversations, ranking
+from . import conversations
+from .fields import row_record
 
 COLUMNS = {
     "text": ("content", "document"),
@@ -43,9 +44,7 @@ def document_records(source: Source, columns: Mapping[str, str]) -> Iterator[Rec
     for row in source.rows(wanted):
         wanted.require(row, "text")
         with blaming(row.place):
-            record = ranking.row_record(
-                row, {"text": checks.text(row.fields["text"], "text")}, None
-            )
+            record = row_record(row, {"text": checks.text(row.fields["text"], "text")}, None)
         yield record
 
 

@@ -15,9 +15,9 @@ from tensorcode.tools.retrieval_encoder import checked_feedback
 
 from ..reading import Columns, Row, Source, is_blank, read_number, read_value
 from ..record import Record
-from . import ranking
 from .beir import Beir
-from .experiences import feedback_of
+from .experiences import feedback_of, is_experience
+from .fields import require_mapped, row_record
 from .hotpotqa import is_hotpotqa, parse_question
 from .squad import is_squad, squad_rows
 
@@ -54,13 +54,13 @@ def retrieval_records(
 
 def _rows(source: Source, wanted: Columns, labelled: bool) -> Iterator[Row]:
     first = source.first(wanted)
-    if ranking.is_experience(first):
+    if is_experience(first):
         return _experience_rows(source)
     if is_hotpotqa(first):
         return map(_hotpotqa_row, source.rows())
     if is_squad(first):
         return (_squad_row(question) for row in source.rows() for question in squad_rows(row))
-    ranking.require_mapped(source, wanted, labelled)
+    require_mapped(source, wanted, labelled)
     return source.rows(wanted)
 
 
@@ -106,14 +106,14 @@ def _record(row: Row, wanted: Columns, labelled: bool) -> Record:
         negatives = [t for name in ("negatives", *numbered) for t in _texts(fields.get(name), name)]
         if not labelled:
             documents = _texts(fields.get("documents"), "documents") + positives + negatives
-            return ranking.row_record(row, {"query": query, "documents": documents}, None)
+            return row_record(row, {"query": query, "documents": documents}, None)
         gain = _gain(fields.get("relevance"))
         target = {
             "positives": checks.items(positives, "positives", minimum=1),
             "gains": [gain] * len(positives),
             "negatives": negatives,
         }
-        return ranking.row_record(row, {"query": query}, target)
+        return row_record(row, {"query": query}, target)
 
 
 def _with_unrelated_as_negatives(records: Iterator[Record]) -> Iterator[Record]:

@@ -18,8 +18,8 @@ from tensorcode.tools.ranking_inputs import candidate_index, checked_candidates
 from ..reading import Columns, Row, is_blank, read_value
 from ..reading.streams import open_bytes
 from ..record import Record
-from . import ranking
 from .feedback import read_label
+from .fields import OPTIONAL_COLUMNS, row_record, target_cell
 from .image_sources import ImageSource
 
 COLUMNS = {
@@ -31,7 +31,7 @@ COLUMNS = {
         *("answer", "caption", "description", "text"),
     ),
     "source_id": (),
-    **{name: aliases for name, aliases in ranking.OPTIONAL_COLUMNS.items() if name != "evidence"},
+    **{name: aliases for name, aliases in OPTIONAL_COLUMNS.items() if name != "evidence"},
 }
 PREFERRED = ("label_text", "label_name", "label", "category", "class", "answer")
 
@@ -86,7 +86,7 @@ class SceneSource(ImageSource):
         if "candidates" in fields:
             inputs["candidates"] = _candidates(read_value(fields["candidates"], "candidates"))
         target = _target(fields.get("target"), inputs, row.typed) if labelled else None
-        return ranking.row_record(row, inputs, target)
+        return row_record(row, inputs, target)
 
     def _image(self, cell: Any, folder: Path, place: str) -> Json:
         """`image`, and the `source_id` that names it in predictions."""
@@ -122,5 +122,5 @@ def _target(cell: Any, inputs: Json, typed: bool) -> str:
     if "candidates" not in inputs:
         return read_label(cell, "target")
     ids: list[str] = [candidate["id"] for candidate in inputs["candidates"]]
-    target = cell if typed else ranking.target_cell(cell, inputs["candidates"])
+    target = cell if typed else target_cell(cell, inputs["candidates"])
     return ids[candidate_index(target, ids)]
