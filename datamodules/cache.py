@@ -25,9 +25,8 @@ def cache_root() -> Path:
 
 @cache
 def code_fingerprint(owner: type) -> str:
-    """Changes with a release, and with an edit to the DataModule or to the readers."""
-    here = Path(__file__).parent
-    files = {*here.glob("reading/*.py"), *here.glob("layouts/*.py"), here / "record_store.py"}
+    """Changes with a release, and with an edit to the DataModule or to this package."""
+    files = set(Path(__file__).parent.rglob("*.py"))
     for base in owner.__mro__:
         module = inspect.getmodule(base)
         if file := getattr(module, "__file__", None):
