@@ -13,7 +13,7 @@ from tensorcode.errors import InputError
 from tensorcode.lightning.adapters import Lora, checkpoint_gradients
 from tensorcode.lightning.base import Scored, ToolModule
 from tensorcode.lightning.chat_start import starting_bot
-from tensorcode.lightning.contract import Details, Example, Rows, Start
+from tensorcode.lightning.contract import LISTED_MISTAKES, Details, Example, Rows, Start
 from tensorcode.lightning.metrics import Metrics, mean, proportion, within
 from tensorcode.lightning.optimization import Optimization
 from tensorcode.networks import t5
@@ -25,7 +25,6 @@ from tensorcode.tools.chatbot import Chatbot
 
 DEFAULT_FOUNDATION = "google/flan-t5-small"
 _UNTOUCHED = "untouched_foundation"
-_LISTED_MISTAKES = 25
 
 
 def prompt_tokens(bot: Chatbot, records: Sequence[Example]) -> list[Tokens]:
@@ -185,7 +184,7 @@ class ChatbotModule(ToolModule[Any]):
     def details(self, rows: Rows, split: str) -> Details:
         exact, f1 = self._scores(rows, split).T
         wrong = np.flatnonzero(exact == 0)
-        worst = wrong[np.argsort(f1[wrong], kind="stable")][:_LISTED_MISTAKES]
+        worst = wrong[np.argsort(f1[wrong], kind="stable")][:LISTED_MISTAKES]
         records = self.data.records(split, rows["row"][worst])
         mistakes = [
             {

@@ -5,12 +5,10 @@ import torch
 from torch import Tensor
 
 from tensorcode.lightning import metrics
-from tensorcode.lightning.contract import Rows
+from tensorcode.lightning.contract import LISTED_MISTAKES, Rows
 from tensorcode.lightning.metrics import Metrics
 from tensorcode.networks.batches import Array, Batch
 from tensorcode.networks.losses import cross_entropy
-
-_SHOWN_MISTAKES = 25
 
 
 def choice_results(scores: Tensor, batch: Batch) -> dict[str, Tensor]:
@@ -48,4 +46,4 @@ def choice_metrics(rows: Rows) -> Metrics:
 
 def worst_mistakes(rows: Rows) -> Array:
     wrong = np.flatnonzero(rows["place"] > 1)
-    return wrong[np.argsort(-rows["loss"][wrong])[:_SHOWN_MISTAKES]]
+    return wrong[np.argsort(-rows["loss"][wrong])[:LISTED_MISTAKES]]

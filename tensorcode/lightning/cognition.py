@@ -13,7 +13,7 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.lightning.base import Scored, ToolModule
 from tensorcode.lightning.chatbot import DEFAULT_FOUNDATION
-from tensorcode.lightning.contract import Details, Example, Rows, Start
+from tensorcode.lightning.contract import LISTED_MISTAKES, Details, Example, Rows, Start
 from tensorcode.lightning.metrics import Estimate, Metrics, mean, proportion, within
 from tensorcode.lightning.optimization import Optimization
 from tensorcode.lightning.retrieval import RetrievalModule
@@ -27,8 +27,6 @@ from tensorcode.text.answer_scores import answer_scores
 from tensorcode.tools.chatbot import Chatbot
 from tensorcode.tools.cognition.policy import Policy, settings_from
 from tensorcode.tools.part_config import owned
-
-_LISTED_MISTAKES = 25
 
 
 class CognitionModule(ToolModule[Chatbot]):
@@ -178,7 +176,7 @@ class CognitionModule(ToolModule[Chatbot]):
     def details(self, rows: Rows, split: str) -> Details:
         exact = self.row_scores(rows, split)
         wrong = [i for i, row in enumerate(rows["related"]) if row["reply"] and not exact[i]]
-        wrong = wrong[:_LISTED_MISTAKES]
+        wrong = wrong[:LISTED_MISTAKES]
         return Details(
             [
                 {

@@ -10,6 +10,8 @@ from tensorcode.networks.batches import Array, Batch
 
 #: Per-row results by name, in the order of the split's rows.
 Rows = dict[str, Array]
+#: How many of the worst mistakes a report shows.
+LISTED_MISTAKES = 25
 
 
 class Step:

@@ -11,15 +11,13 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.lightning import metrics
 from tensorcode.lightning.base import Scored
-from tensorcode.lightning.contract import Details, Rows, Start
+from tensorcode.lightning.contract import LISTED_MISTAKES, Details, Rows, Start
 from tensorcode.lightning.metrics import Metrics
 from tensorcode.lightning.ranker import RankerModule
 from tensorcode.networks.batches import Array, Batch, LossTerms
 from tensorcode.networks.losses import squared_error, weighted
 from tensorcode.tools.planner import Planner
 from tensorcode.tools.ranker import Ranker
-
-_SHOWN_MISTAKES = 25
 
 
 class PlannerModule(RankerModule):
@@ -135,7 +133,7 @@ class PlannerModule(RankerModule):
 
     def details(self, rows: Rows, split: str) -> Details:
         errors = np.sqrt(rows["squared_error"] / rows["observed"])
-        worst = np.argsort(-errors)[:_SHOWN_MISTAKES]
+        worst = np.argsort(-errors)[:LISTED_MISTAKES]
         mistakes = []
         for row, (record, case) in zip(worst, self.data.cases(split, worst), strict=True):
             tried = zip(*self.data.target_of(record, case), strict=True)

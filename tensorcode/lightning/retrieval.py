@@ -12,7 +12,7 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.lightning.bm25 import Bm25
-from tensorcode.lightning.contract import Details, Example, Rows, Start
+from tensorcode.lightning.contract import LISTED_MISTAKES, Details, Example, Rows, Start
 from tensorcode.lightning.engine import StepEngine
 from tensorcode.lightning.gradient_cache import GradientCacheEngine
 from tensorcode.lightning.investigator_part import PartModule
@@ -27,8 +27,6 @@ from tensorcode.networks.stamp import weights_stamp
 from tensorcode.tools.investigator import Investigator
 from tensorcode.tools.part_config import owned
 from tensorcode.tools.retrieval_encoder import RetrievalEncoder
-
-_LISTED_MISTAKES = 25
 
 
 class RetrievalModule(PartModule):
@@ -215,7 +213,7 @@ class RetrievalModule(PartModule):
     def details(self, rows: Rows, split: str) -> Details:
         judged = self.data.judgements[split]
         wrong = judged.distinct_rows[~rows["accuracy"][judged.distinct_rows]]
-        worst = wrong[np.argsort(rows["mrr"][wrong], kind="stable")][:_LISTED_MISTAKES]
+        worst = wrong[np.argsort(rows["mrr"][wrong], kind="stable")][:LISTED_MISTAKES]
         mistakes = [
             {
                 "query": record.inputs["query"],

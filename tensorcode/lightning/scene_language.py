@@ -8,7 +8,7 @@ import numpy as np
 from tensorcode.checks import Json
 from tensorcode.lightning.adapters import Lora
 from tensorcode.lightning.base import Scored
-from tensorcode.lightning.contract import Details, Rows
+from tensorcode.lightning.contract import LISTED_MISTAKES, Details, Rows
 from tensorcode.lightning.metrics import Metrics, mean, proportion, within
 from tensorcode.lightning.optimization import Optimization
 from tensorcode.lightning.scene import CONTROLS, SceneModule, inputs_of, refuse_settings
@@ -18,7 +18,6 @@ from tensorcode.text.answer_scores import answer_scores
 from tensorcode.tools.scene import Scene
 from tensorcode.tools.scene_language import LanguageMode
 
-_LISTED_MISTAKES = 25
 _PICTURES = 8
 
 
@@ -110,7 +109,7 @@ class SceneLanguageModule(SceneModule):
     def details(self, rows: Rows, split: str) -> Details:
         exact, f1 = self._scores(rows, split).T
         wrong = np.flatnonzero(exact == 0)
-        worst = wrong[np.argsort(f1[wrong], kind="stable")][:_LISTED_MISTAKES]
+        worst = wrong[np.argsort(f1[wrong], kind="stable")][:LISTED_MISTAKES]
         mistakes = [
             {
                 "image": record.inputs["source_id"],

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from tensorcode import checks
 from tensorcode.checks import Json
-from tensorcode.lightning.contract import Details, Example, Rows, Start
+from tensorcode.lightning.contract import LISTED_MISTAKES, Details, Example, Rows, Start
 from tensorcode.lightning.investigator_part import PartModule
 from tensorcode.lightning.metrics import Metrics, calibration_error, mean, proportion, within
 from tensorcode.lightning.optimization import Optimization
@@ -24,7 +24,6 @@ from tensorcode.tools.verifier import Verifier
 UNCALIBRATED = "uncalibrated"
 # Without mistakes to learn from, the best temperature is the lowest allowed: sheer overconfidence.
 _MISTAKES_TO_SHARPEN = 10
-_LISTED_MISTAKES = 25
 
 
 class VerifierModule(PartModule):
@@ -157,7 +156,7 @@ class VerifierModule(PartModule):
         names, labels, chosen = self._names(), rows["label"], rows["log_p"].argmax(1)
         confidence = np.exp(rows["log_p"].max(1))
         wrong = np.flatnonzero(chosen != labels)
-        worst = wrong[np.argsort(-confidence[wrong])][:_LISTED_MISTAKES]
+        worst = wrong[np.argsort(-confidence[wrong])][:LISTED_MISTAKES]
         mistakes = [
             record.inputs
             | {
