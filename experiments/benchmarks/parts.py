@@ -1,17 +1,13 @@
 """The comparisons that the retrieval and verifier jobs share."""
 
-import json
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tensorcode.checks import Json
-from tensorcode.lightning.contract import ToolData
 
 from ..hardware import has_fast_bf16
-from ..invocation import Invocation
-from ..settings import build, resolved
 from .harness import Bench, Comparison
+from .records import write_rows
 
 
 class Workload(NamedTuple):
@@ -22,20 +18,6 @@ class Workload(NamedTuple):
     batch_size: int
     steps: int  # a third of them are warm-up
     peer_steps: int
-
-
-def loaded_data(bench: Bench, *overrides: str) -> ToolData:
-    """The records as a run with these settings reads and splits them."""
-    invocation = Invocation.parse("train", [*overrides, f"data.cache_dir={bench.folder()}"])
-    data: ToolData = build(resolved(invocation.compose())["data"], "data")
-    data.load_records()
-    return data
-
-
-def write_rows(bench: Bench, rows: Iterable[Json]) -> Path:
-    path = bench.folder() / "rows.jsonl"
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return path
 
 
 def compare(bench: Bench, work: Workload, rows: list[Json]) -> Iterator[Comparison]:

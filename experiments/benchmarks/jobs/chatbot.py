@@ -8,7 +8,7 @@ from tensorcode.lightning.chatbot import DEFAULT_FOUNDATION
 
 from ...hardware import has_fast_bf16
 from ..harness import Bench, Comparison
-from ..parts import loaded_data, write_rows
+from ..records import loaded_data, write_rows
 
 _CALLS = {
     "single": "one call, question and paragraphs",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tensorcode.artifacts.manifest import Manifest
 
 from ..harness import Bench, Comparison
-from ..parts import loaded_data, write_rows
+from ..records import loaded_data, write_rows
 
 _MEMORIES = 10_000
 

@@ -7,7 +7,7 @@ from tensorcode.tools import Investigator
 
 from ...hardware import has_fast_bf16
 from ..harness import Bench, Comparison, Timing
-from ..parts import loaded_data, write_rows
+from ..records import hotpotqa_rows, write_rows
 from .ranker import MINILM
 
 MS_MARCO = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -48,9 +48,7 @@ def _latencies(bench: Bench, records: Path, cross: str) -> Iterator[Comparison]:
 
 
 def hotpotqa(bench: Bench, name: str) -> Path:
-    """As plain records, so that both sides read exactly the same."""
-    data = loaded_data(bench, "tool=investigator", f"data.test={bench.data}/hotpotqa/{name}")
-    return write_rows(bench, (row.inputs | {"target": row.target} for row in data.records("test")))
+    return write_rows(bench, hotpotqa_rows(bench, name))
 
 
 def train_peer(

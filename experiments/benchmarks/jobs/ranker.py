@@ -1,13 +1,12 @@
 """The standard ranker beside the reference, on HotpotQA's questions and ten paragraphs each."""
 
-import gzip
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from ...hardware import has_fast_bf16
 from ..harness import Bench, Comparison
+from ..records import hotpotqa_rows, write_rows
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _CALLS = {
@@ -30,7 +29,11 @@ class Workload(NamedTuple):
 
 
 def comparisons(bench: Bench) -> Iterator[Comparison]:
-    train, held_out = _write_records(bench)
+    # One right answer a record: the first of its gold paragraphs.
+    rows = [
+        row | {"target": row["target"].index(max(row["target"]))} for row in hotpotqa_rows(bench)
+    ]
+    train, held_out = write_rows(bench, rows[:1600]), write_rows(bench, rows[-4:])
     tuned = [f"foundation={MINILM}", "freeze_foundation=false"]
     bf16 = has_fast_bf16(bench.device)
     if bench.on_gpu:
@@ -88,25 +91,3 @@ def _compare(bench: Bench, work: Workload, train: Path, held_out: Path) -> Itera
             timing = bench.command(name, *arguments, items=rows)
             yield Comparison(f"`tensorcode {name}`, {rows:,} records", "records", timing, {})
         yield Comparison("`tensorcode --help`", "starts", bench.command("--help"), {})
-
-
-def _write_records(bench: Bench) -> tuple[Path, Path]:
-    """One file of plain records, so that both sides read exactly the same."""
-    with gzip.open(bench.data / "hotpotqa" / "train.json.gz", "rt", encoding="utf-8") as file:
-        questions = json.load(file)
-    lines = []
-    for question in questions:
-        titles = [title for title, _ in question["context"]]
-        record = {
-            "question": question["question"],
-            "hypotheses": [
-                {"id": str(number), "text": f"{title}: {''.join(sentences)}"}
-                for number, (title, sentences) in enumerate(question["context"])
-            ],
-            "target": titles.index(question["supporting_facts"][0][0]),
-        }
-        lines.append(json.dumps(record) + "\n")
-    train, held_out = bench.folder() / "train.jsonl", bench.folder() / "val.jsonl"
-    train.write_text("".join(lines[:1600]))
-    held_out.write_text("".join(lines[-4:]))
-    return train, held_out

@@ -12,7 +12,7 @@ from tensorcode.artifacts.manifest import MANIFEST, RECORD
 from tensorcode.files import read_json, write_json
 
 from ..harness import Bench, Comparison
-from ..parts import loaded_data, write_rows
+from ..records import loaded_data, write_rows
 
 
 def comparisons(bench: Bench) -> Iterator[Comparison]:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from tensorcode.lightning.verifier import VerifierModule
 
 from ..harness import Bench, Comparison
-from ..parts import Workload, compare, loaded_data
+from ..parts import Workload, compare
+from ..records import loaded_data
 
 
 def comparisons(bench: Bench) -> Iterator[Comparison]:

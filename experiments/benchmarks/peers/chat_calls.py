@@ -1,16 +1,14 @@
 """Loading a Chatbot and generating with it in float32, under either `tensorcode`."""
 
-import json
 from collections.abc import Callable
-from pathlib import Path
 
-from stopwatch import median_rate, read_spec, report
+from stopwatch import median_rate, read_rows, read_spec, report
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from tensorcode.tools import Chatbot
 
 spec = read_spec()
-rows = list(map(json.loads, Path(spec["pairs"]).read_text().splitlines()))
+rows = read_rows(spec["pairs"])
 questions = [row["input"] for row in rows[:8]]
 
 

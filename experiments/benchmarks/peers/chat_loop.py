@@ -1,17 +1,15 @@
 """The reference's way to train a Chatbot: `loss_batch` on rows of like length, clipped AdamW."""
 
-import json
 from collections.abc import Iterator
 from itertools import cycle, islice
-from pathlib import Path
 
 import torch
-from stopwatch import read_spec, report, steady_rate
+from stopwatch import read_rows, read_spec, report, steady_rate
 
 from tensorcode.tools import Chatbot
 
 spec = read_spec()
-rows = list(map(json.loads, Path(spec["pairs"]).read_text().splitlines()))
+rows = read_rows(spec["pairs"])
 rows.sort(key=lambda row: len(row["input"]))
 size = spec["batch_size"]
 batches = [rows[start : start + size] for start in range(0, len(rows), size)]

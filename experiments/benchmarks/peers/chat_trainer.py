@@ -1,10 +1,7 @@
 """transformers' Seq2SeqTrainer on a session's prompts, tokenised before and batched by length."""
 
-import json
-from pathlib import Path
-
 from datasets import Dataset
-from stopwatch import read_spec, report
+from stopwatch import read_rows, read_spec, report
 from trainer_clock import Clock, training_arguments
 from transformers import (
     AutoModelForSeq2SeqLM,
@@ -17,7 +14,7 @@ from transformers import (
 spec = read_spec()
 tokenizer = AutoTokenizer.from_pretrained(spec["foundation"])
 model = AutoModelForSeq2SeqLM.from_pretrained(spec["foundation"], dtype="float32")
-rows = list(map(json.loads, Path(spec["pairs"]).read_text().splitlines()))
+rows = read_rows(spec["pairs"])
 prompts, targets = [f"user: {row['input']}" for row in rows], [row["target"] for row in rows]
 tokens = tokenizer(prompts, text_target=targets, truncation=True, max_length=512)
 clock = Clock(spec)

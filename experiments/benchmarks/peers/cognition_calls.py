@@ -5,7 +5,7 @@ from itertools import cycle, islice, product
 from pathlib import Path
 from typing import Any
 
-from stopwatch import median_rate, now, read_spec, report
+from stopwatch import median_rate, now, read_rows, read_spec, report
 
 from tensorcode.tools import Chatbot
 
@@ -14,7 +14,7 @@ VERIFIER = "cross-encoder/nli-deberta-v3-small"
 TURNS = 6
 
 spec = read_spec()
-rows = list(map(json.loads, Path(spec["questions"]).read_text().splitlines()))
+rows = read_rows(spec["questions"])
 # Each paragraph is met once, so that no cache helps.
 fresh = list({row["evidence"][0]["text"]: row for row in rows}.values())[: TURNS + 1]
 results: dict[str, Any] = {"found": {}}

@@ -1,14 +1,12 @@
 """Ranking ten new paragraphs: with an `artifact` of ours, or else with a CrossEncoder."""
 
-import json
 from itertools import count, cycle, islice
-from pathlib import Path
 from typing import Any
 
-from stopwatch import median_rate, read_spec, report
+from stopwatch import median_rate, read_rows, read_spec, report
 
 spec = read_spec()
-records = cycle(map(json.loads, Path(spec["records"]).read_text().splitlines()))
+records = cycle(read_rows(spec["records"]))
 if "artifact" in spec:
     from tensorcode.tools import Investigator
 

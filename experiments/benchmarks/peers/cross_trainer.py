@@ -1,7 +1,5 @@
 """sentence-transformers' CrossEncoder trainer on ranking records, and perhaps its accuracy."""
 
-import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ from sentence_transformers.cross_encoder import (
     CrossEncoderTrainingArguments,
 )
 from sentence_transformers.cross_encoder.losses import BinaryCrossEntropyLoss, ListNetLoss
-from stopwatch import read_spec, report
+from stopwatch import read_rows, read_spec, report
 from trainer_clock import Clock, training_arguments
 from transformers import set_seed
 
@@ -25,7 +23,7 @@ def read(path: str) -> list[dict[str, Any]]:
             # ListNet takes the softmax of these, which then is the record's own target.
             "labels": [20.0 * (share > 0) for share in record["target"]],
         }
-        for record in map(json.loads, Path(path).read_text().splitlines())
+        for record in read_rows(path)
     ]
 
 

@@ -1,12 +1,10 @@
 """Loading and calling a retrieval encoder or a verifier in float32, through one library."""
 
-import json
 from collections.abc import Callable
 from itertools import cycle
-from pathlib import Path
 from typing import Any
 
-from stopwatch import median_rate, read_spec, report
+from stopwatch import median_rate, read_rows, read_spec, report
 
 Calls = tuple[Callable[[], Any], Callable[[list[Any]], Any]]  # to load, and to predict
 
@@ -48,7 +46,7 @@ def theirs() -> Calls:
     return load, lambda rows: encoder.encode([row["positive"] for row in rows])
 
 
-rows = list(map(json.loads, Path(spec["pairs"]).read_text().splitlines()))
+rows = read_rows(spec["pairs"])
 load, predict = ours() if "artifact" in spec else theirs()
 fresh, batch = cycle(rows), rows[:96]
 report(

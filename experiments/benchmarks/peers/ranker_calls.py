@@ -1,17 +1,15 @@
 """Loading and calling a ranker. The same script runs on our package and on the reference."""
 
-import json
 from itertools import cycle
-from pathlib import Path
 from typing import Any
 
 import torch
-from stopwatch import median_rate, read_spec, report
+from stopwatch import median_rate, read_rows, read_spec, report
 
 from tensorcode.tools import Investigator
 
 spec = read_spec()
-records = [json.loads(line) for line in Path(spec["records"]).read_text().splitlines()]
+records = read_rows(spec["records"])
 inputs = [{key: record[key] for key in ("question", "hypotheses")} for record in records]
 paragraphs = [hypothesis["text"] for one in inputs for hypothesis in one["hypotheses"]]
 

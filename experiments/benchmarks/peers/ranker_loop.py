@@ -1,17 +1,15 @@
 """The reference's way to train a ranker: `loss()` for each record, then one clipped AdamW step."""
 
-import json
 import random
 from collections.abc import Iterator
-from pathlib import Path
 
 import torch
-from stopwatch import read_spec, report, steady_rate
+from stopwatch import read_rows, read_spec, report, steady_rate
 
 from tensorcode.tools import Investigator
 
 spec = read_spec()
-records = [json.loads(line) for line in Path(spec["records"]).read_text().splitlines()]
+records = read_rows(spec["records"])
 tool = Investigator.from_pretrained(spec["artifact"], device=spec["device"]).train()
 optimizer = torch.optim.AdamW(tool.parameters(), lr=1e-4, fused=True)
 generator = random.Random(0)

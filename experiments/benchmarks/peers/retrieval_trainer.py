@@ -11,14 +11,14 @@ from sentence_transformers import (
 )
 from sentence_transformers.sentence_transformer.evaluation import InformationRetrievalEvaluator
 from sentence_transformers.sentence_transformer.losses import MultipleNegativesRankingLoss
-from stopwatch import read_spec, report
+from stopwatch import read_rows, read_spec, report
 from trainer_clock import Clock, training_arguments
 
 spec = read_spec()
 # Weights that were stored in float16 load that way, and AdamW would turn them into NaN.
 model = SentenceTransformer(spec["foundation"], device=spec["device"]).float()
 model.max_seq_length = spec["max_tokens"]
-pairs = Dataset.from_list(list(map(json.loads, Path(spec["pairs"]).read_text().splitlines())))
+pairs = Dataset.from_list(read_rows(spec["pairs"]))
 # This sampler is its answer to a document that is a positive of two queries in a batch.
 arguments = SentenceTransformerTrainingArguments(
     **training_arguments(spec), batch_sampler="no_duplicates"

@@ -18,6 +18,10 @@ def read_spec() -> dict[str, Any]:
     return spec
 
 
+def read_rows(path: str) -> list[Any]:
+    return list(map(json.loads, Path(path).read_text(encoding="utf-8").splitlines()))
+
+
 def now() -> float:
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()

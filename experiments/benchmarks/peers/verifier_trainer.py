@@ -1,10 +1,7 @@
 """transformers' Trainer on NLI pairs, tokenised beforehand and batched by length."""
 
-import json
-from pathlib import Path
-
 from datasets import Dataset
-from stopwatch import read_spec, report
+from stopwatch import read_rows, read_spec, report
 from trainer_clock import Clock, training_arguments
 from transformers import (
     AutoModelForSequenceClassification,
@@ -16,7 +13,7 @@ from transformers import (
 spec = read_spec()
 tokenizer = AutoTokenizer.from_pretrained(spec["foundation"])
 model = AutoModelForSequenceClassification.from_pretrained(spec["foundation"], dtype="float32")
-rows = list(map(json.loads, Path(spec["pairs"]).read_text().splitlines()))
+rows = read_rows(spec["pairs"])
 tokens = tokenizer([row["premise"] for row in rows], [row["hypothesis"] for row in rows])
 labels = [("contradiction", "support", "unknown").index(row["target"]) for row in rows]
 clock = Clock(spec)
