@@ -13,9 +13,9 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import blaming
 
-from .ablation_report import STUDY, write_ablation_report
 from .comparison import FULL, study_of
 from .invocation import Invocation, quoted
+from .reports.ablation import STUDY, write_ablation_report
 from .run_folder import RunFolder
 from .settings import check_training, resolved
 from .sweep import require_success, run_jobs

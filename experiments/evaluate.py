@@ -12,9 +12,9 @@ from tensorcode.files import file_sha256, write_json
 from tensorcode.lightning.base import ToolModule
 
 from .opening import open_artifact
-from .report import write_report
+from .reports.page import write_report
+from .reports.table import print_results
 from .results import Results
-from .results_table import print_results
 from .settings import build, resolved
 
 

@@ -15,7 +15,7 @@ from tensorcode.files import file_sha256, write_json, write_text
 from tensorcode.lightning.base import ToolModule
 from tensorcode.lightning.contract import Evaluation
 
-from .card import model_card
+from .reports.card import model_card
 
 
 def export(module: ToolModule[Any], validation: Evaluation, record: Json, folder: Path) -> None:

@@ -20,8 +20,8 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.lightning.base import ToolModule
-from tensorcode.lightning.checkpoints import AtomicCheckpointIO
-from tensorcode.lightning.strategy import FlatDDPStrategy, ShardedStrategy
+from tensorcode.lightning.fitting.checkpoints import AtomicCheckpointIO
+from tensorcode.lightning.fitting.strategy import FlatDDPStrategy, ShardedStrategy
 
 from .placement import is_rank, layout_of_ranks
 

@@ -23,7 +23,7 @@ from .failures import explanation
 from .invocation import Invocation
 from .launch import launch
 from .placement import is_rank, scheduled_task
-from .results_table import print_table
+from .reports.table import print_table
 from .run_folder import RunFolder
 from .settings import resolved
 from .stored_config import literal

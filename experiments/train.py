@@ -13,19 +13,19 @@ from lightning.pytorch.callbacks import LambdaCallback
 from tensorcode.checks import Json
 from tensorcode.files import read_json, replacing, write_json
 from tensorcode.lightning.base import ToolModule
-from tensorcode.lightning.checkpoints import Checkpoints, read_checkpoint
 from tensorcode.lightning.contract import ToolData
+from tensorcode.lightning.fitting.checkpoints import Checkpoints, read_checkpoint
+from tensorcode.lightning.fitting.progress import ShowProgress
 from tensorcode.lightning.metrics import Estimate, Metrics
-from tensorcode.lightning.progress import ShowProgress
 
 from .export import export
 from .gates import check_gate_names, enforce_gates
 from .hardware import describe_device, make_trainer, prepare_process, process_group
 from .placement import is_leader
 from .provenance import contents, pinned, provenance, start_of
-from .report import write_report
+from .reports.page import write_report
+from .reports.table import print_results
 from .results import Results, compared_split
-from .results_table import print_results
 from .run_folder import RunFolder, run_identity
 from .settings import build, target_of
 from .tracking import log_artifact, log_results, tracked

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorcode.errors import TensorCodeError
-from tensorcode.experiments.card import model_card
 from tensorcode.experiments.provenance import provenance
-from tensorcode.experiments.results_table import results_table
+from tensorcode.experiments.reports.card import model_card
+from tensorcode.experiments.reports.table import results_table
 from tensorcode.experiments.stored_record import read_record
 from tensorcode.files import read_json
 from tensorcode.lightning.contract import Start

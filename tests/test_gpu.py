@@ -6,7 +6,7 @@ import warnings
 import pytest
 import torch
 
-from tensorcode.lightning.graphs import Graphed, GraphPool
+from tensorcode.lightning.fitting.graphs import Graphed, GraphPool
 from tensorcode.networks.batches import Padding, Ragged, to_device
 from tensorcode.networks.encoder import token_states
 from tensorcode.networks.foundation import Foundation

@@ -13,8 +13,8 @@ from tensorcode import checks
 from tensorcode.errors import NotFoundError
 from tensorcode.files import write_json
 
-from ..card import markdown_table
 from ..hardware import device_type
+from ..reports.card import markdown_table
 from ..settings import resolved
 from .harness import Bench, Comparison, Timing
 

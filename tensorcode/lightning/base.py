@@ -16,11 +16,11 @@ from torch.optim import AdamW, Optimizer
 from tensorcode.checks import Json
 from tensorcode.errors import InputError, RunError
 from tensorcode.lightning.contract import Details, Evaluation, Example, Rows, Start, Step
-from tensorcode.lightning.engine import StepEngine
+from tensorcode.lightning.fitting.engine import StepEngine
+from tensorcode.lightning.fitting.sharding import ShardedEngine
+from tensorcode.lightning.fitting.strategy import ShardedStrategy
 from tensorcode.lightning.metrics import Metrics, values_of
 from tensorcode.lightning.optimization import Optimization
-from tensorcode.lightning.sharding import ShardedEngine
-from tensorcode.lightning.strategy import ShardedStrategy
 from tensorcode.networks.batches import Array, Batch, LossTerms, to_device
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.workspace import ABLATIONS, checked_ablation

@@ -7,7 +7,7 @@ import sys
 import pytest
 import yaml
 
-from tensorcode.experiments.card import as_text
+from tensorcode.experiments.reports.card import as_text
 from tensorcode.lightning.investigator import DecisionModule
 from tensorcode.tools import Decision
 from tests.ranking import ranker

@@ -5,8 +5,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tensorcode.experiments.charts import Axis, Series, line_chart
-from tensorcode.experiments.report import write_report
+from tensorcode.experiments.reports.charts import Axis, Series, line_chart
+from tensorcode.experiments.reports.page import write_report
 from tensorcode.lightning.contract import Details
 from tests.running import tickets, train, write_jsonl
 

@@ -5,8 +5,8 @@ import torch
 
 from tensorcode.datamodules.retrieval import RetrievalDataModule
 from tensorcode.lightning.contract import Start
-from tensorcode.lightning.gradient_cache import GradientCacheEngine
 from tensorcode.lightning.retrieval import RetrievalModule
+from tensorcode.lightning.retrieval.gradient_cache import GradientCacheEngine
 from tensorcode.networks.batches import EXACT, Padding, to_device
 from tensorcode.tools import Investigator
 from tests import tiny

@@ -7,8 +7,8 @@ import torch
 
 from tensorcode.datamodules.scene import SceneDataModule
 from tensorcode.lightning.contract import Start
-from tensorcode.lightning.patch_grid import fine_grid, prefers_coarse_patches
 from tensorcode.lightning.scene import SceneModule
+from tensorcode.lightning.scene.patch_grid import fine_grid, prefers_coarse_patches
 from tensorcode.networks.scene_describer import Describer
 from tensorcode.networks.scene_ranker import ClipRanker
 from tensorcode.tools import Scene

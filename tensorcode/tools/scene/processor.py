@@ -32,7 +32,7 @@ def digests(files: Mapping[str, bytes]) -> dict[str, str]:
 
 def _load(folder: Path) -> Any:
     with quiet_transformers("the Idefics3 processor cannot be loaded") as library:
-        from tensorcode.tools.scene_tiler import Tiler
+        from tensorcode.tools.scene.tiler import Tiler
 
         # `from_pretrained` would choose the image processor, and may then demand torchvision.
         settings, _ = library.Idefics3Processor.get_processor_dict(folder)

@@ -15,15 +15,15 @@ from tensorcode.images import Preprocessing
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged, offsets_of
 from tensorcode.networks.stamp import weights_digest
 from tensorcode.tools.scene import DEFAULT_QUESTION, Scene
-from tensorcode.tools.scene_language import LanguageMode
+from tensorcode.tools.scene.language import LanguageMode
 
-from .base import ToolDataModule
-from .layouts.scenes import SceneSource, image_digest
-from .reading import Source
-from .record import Record
-from .record_store import RecordSet, chunks
-from .scene_tables import LanguageTables, RankingTables
-from .tables import TableWriter
+from ..base import ToolDataModule
+from ..layouts.scenes import SceneSource, image_digest
+from ..reading import Source
+from ..record import Record
+from ..record_store import RecordSet, chunks
+from ..tables import TableWriter
+from .modes import LanguageTables, RankingTables
 
 #: A caption is ranked among at most this many.
 CAPTIONS_RANKED = 16
@@ -31,7 +31,7 @@ _BLANK_GREY = 128
 
 
 class SceneDataModule(ToolDataModule):
-    """The table `images` has each distinct image, and a blank one last. See `scene_tables`."""
+    """The table `images` has each distinct image, and a blank one last. See `modes.py`."""
 
     tool: Scene
     mode: RankingTables | LanguageTables

@@ -11,14 +11,14 @@ from torch import Tensor
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.lightning.bm25 import Bm25
 from tensorcode.lightning.contract import LISTED_MISTAKES, Details, Example, Rows, Start
-from tensorcode.lightning.engine import StepEngine
-from tensorcode.lightning.gradient_cache import GradientCacheEngine
+from tensorcode.lightning.fitting.engine import StepEngine
+from tensorcode.lightning.fitting.strategy import ShardedStrategy
 from tensorcode.lightning.investigator_part import PartModule
 from tensorcode.lightning.metrics import Metrics, mean, proportion, within
 from tensorcode.lightning.optimization import Optimization
-from tensorcode.lightning.strategy import ShardedStrategy
+from tensorcode.lightning.retrieval.bm25 import Bm25
+from tensorcode.lightning.retrieval.gradient_cache import GradientCacheEngine
 from tensorcode.networks import contrastive, search
 from tensorcode.networks.batches import Array, Batch, LossTerms, to_device
 from tensorcode.networks.layers import evaluating

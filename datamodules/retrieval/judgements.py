@@ -10,11 +10,11 @@ from tensorcode.checks import Json
 from tensorcode.networks.batches import Array, Ragged
 from tensorcode.tools.retrieval_encoder import RetrievalEncoder
 
+from ..coverage import TokenCounts
+from ..record import Record
+from ..record_store import chunks, weights_of
+from ..tables import Table, TableWriter
 from .corpus import Corpus, text_key
-from .coverage import TokenCounts
-from .record import Record
-from .record_store import chunks, weights_of
-from .tables import Table, TableWriter
 
 
 def write_queries(records: Iterable[Record], encoder: RetrievalEncoder, folder: Path) -> Json:

@@ -12,11 +12,11 @@ from tensorcode.lightning.contract import LISTED_MISTAKES, Details, Rows
 from tensorcode.lightning.metrics import Metrics, mean, proportion, within
 from tensorcode.lightning.optimization import Optimization
 from tensorcode.lightning.scene import CONTROLS, SceneModule, inputs_of, refuse_settings
-from tensorcode.lightning.scene_pictures import plain_picture
+from tensorcode.lightning.scene.pictures import plain_picture
 from tensorcode.networks.batches import Array, Batch, LossTerms, to_device
 from tensorcode.text.answer_scores import answer_scores
 from tensorcode.tools.scene import Scene
-from tensorcode.tools.scene_language import LanguageMode
+from tensorcode.tools.scene.language import LanguageMode
 
 _PICTURES = 8
 

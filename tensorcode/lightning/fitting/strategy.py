@@ -7,7 +7,7 @@ from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor, distributed
 from torch.optim import Optimizer
 
-from tensorcode.lightning.sharding import Shards
+from tensorcode.lightning.fitting.sharding import Shards
 
 
 class FlatDDPStrategy(DDPStrategy):

@@ -16,8 +16,8 @@ from tensorcode.networks.layers import evaluating
 from tensorcode.networks.scene_describer import Describer, prompt_batch, target_batch
 from tensorcode.networks.seq2seq import set_generation
 from tensorcode.tools.base import fill_defaults
-from tensorcode.tools.scene_inputs import View
-from tensorcode.tools.scene_processor import Picture, StoredProcessor, digests
+from tensorcode.tools.scene.inputs import View
+from tensorcode.tools.scene.processor import Picture, StoredProcessor, digests
 
 AUTO_CLASS = "AutoModelForImageTextToText"
 PROCESSOR = "processor/"

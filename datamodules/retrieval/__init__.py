@@ -17,17 +17,17 @@ from tensorcode.lightning.contract import Step
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged, offsets_of
 from tensorcode.networks.packing import pack
 
-from .base import ToolDataModule
-from .batching import pieces, shuffled_batches
-from .cache import code_fingerprint, prepared
+from ..base import ToolDataModule
+from ..batching import pieces, shuffled_batches
+from ..cache import code_fingerprint, prepared
+from ..coverage import coverage_notes, refuse_unreadable
+from ..layouts.beir import Beir, corpus_texts
+from ..layouts.retrieval import retrieval_records
+from ..reading import Source
+from ..record import Record
+from ..record_store import RecordSet
 from .corpus import Corpus, text_key, write_corpus
-from .coverage import coverage_notes, refuse_unreadable
 from .judgements import Judgements, write_queries
-from .layouts.beir import Beir, corpus_texts
-from .layouts.retrieval import retrieval_records
-from .reading import Source
-from .record import Record
-from .record_store import RecordSet
 
 # Tokens × width × layers whose activations are kept at once: about 5 GB on a GPU in bf16.
 _ACTIVATIONS = 40_960 * 384 * 6

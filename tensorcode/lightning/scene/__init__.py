@@ -12,11 +12,11 @@ from tensorcode.files import blaming
 from tensorcode.images import embedded, png
 from tensorcode.lightning.base import ToolModule
 from tensorcode.lightning.contract import Example, Start
-from tensorcode.lightning.scene_start import starting_scene
+from tensorcode.lightning.scene.start import starting_scene
 from tensorcode.networks.batches import EXACT, Batch, to_device
 from tensorcode.networks.workspace import ABLATIONS
 from tensorcode.tools.scene import DEFAULT_QUESTION, Scene
-from tensorcode.tools.scene_language import LanguageMode
+from tensorcode.tools.scene.language import LanguageMode
 
 #: Each record is shown a grey image, or another record's, in place of its own.
 CONTROLS = ("blank_image", "shuffled_image")
@@ -36,8 +36,8 @@ class SceneModule(ToolModule[Scene]):
     tool_class = Scene
 
     def __new__(cls, tool: Scene | None = None, **_: Any) -> "SceneModule":
-        from tensorcode.lightning.scene_language import SceneLanguageModule
-        from tensorcode.lightning.scene_ranking import SceneRankingModule
+        from tensorcode.lightning.scene.language import SceneLanguageModule
+        from tensorcode.lightning.scene.ranking import SceneRankingModule
 
         if cls is SceneModule and tool is not None:
             writes = isinstance(tool.mode, LanguageMode)

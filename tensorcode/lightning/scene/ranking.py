@@ -17,7 +17,7 @@ from tensorcode.lightning.contract import Details, Rows
 from tensorcode.lightning.metrics import Metrics
 from tensorcode.lightning.optimization import Optimization
 from tensorcode.lightning.scene import SceneModule, inputs_of, refuse_settings
-from tensorcode.lightning.scene_pictures import attention_picture
+from tensorcode.lightning.scene.pictures import attention_picture
 from tensorcode.networks.batches import Array, Batch, LossTerms
 from tensorcode.networks.losses import cross_entropy, weighted
 from tensorcode.networks.scene_ranker import PatchRanker, unit_pixels

@@ -8,7 +8,7 @@ import yaml
 from tensorcode.artifacts.documents import GENERATED_MARK
 from tensorcode.checks import Json
 
-from .results_table import results_table, table_caption
+from .table import results_table, table_caption
 
 
 def as_text(value: object) -> str:

@@ -7,11 +7,11 @@ from pathlib import Path
 from tensorcode.checks import Json
 from tensorcode.files import write_json, write_text
 
+from ..comparison import FULL
 from .card import as_text, markdown_table
 from .charts import Mark, interval_chart
-from .comparison import FULL
-from .report import write_page
-from .results_table import ResultsTable, print_table
+from .page import write_page
+from .table import ResultsTable, print_table
 
 STUDY = "ablation.json"
 

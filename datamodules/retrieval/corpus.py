@@ -12,9 +12,9 @@ from tensorcode.checks import Json
 from tensorcode.networks.batches import Array, Ragged
 from tensorcode.tools.retrieval_encoder import RetrievalEncoder
 
-from .coverage import TokenCounts
-from .record_store import chunks
-from .tables import Table, TableWriter, text_column
+from ..coverage import TokenCounts
+from ..record_store import chunks
+from ..tables import Table, TableWriter, text_column
 
 _TABLE = "corpus.arrow"
 

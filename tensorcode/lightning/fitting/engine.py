@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, distributed
 from torch.optim import Optimizer
 
-from tensorcode.lightning.graphs import Graphed, GraphPool
+from tensorcode.lightning.fitting.graphs import Graphed, GraphPool
 from tensorcode.networks.batches import Batch, LossTerms, to_device
 
 _ALIGNMENT = 64

@@ -14,15 +14,14 @@ from tensorcode.files import read_json
 from tensorcode.images import Preprocessing
 from tensorcode.lightning.contract import Start
 from tensorcode.lightning.labels import label_text
-from tensorcode.lightning.patch_grid import fine_grid, prefers_coarse_patches
+from tensorcode.lightning.scene.patch_grid import fine_grid, prefers_coarse_patches
 from tensorcode.limits import MAX_IMAGE_SIDE
 from tensorcode.networks.foundation import Foundation
 from tensorcode.networks.scene_ranker import ClipRanker, PatchRanker
 from tensorcode.text.vocabulary import build_vocabulary
-from tensorcode.tools import scene_ranking
 from tensorcode.tools.scene import DEFAULT_QUESTION, Scene, model_type
-from tensorcode.tools.scene_language import LanguageMode
-from tensorcode.tools.scene_ranking import RankingMode
+from tensorcode.tools.scene.language import LanguageMode
+from tensorcode.tools.scene.ranking import DEFAULTS, RankingMode
 
 _VOCABULARY_SIZE = 50_000
 _PATCH_DIMENSIONS = 64
@@ -112,7 +111,7 @@ def _patch_scene(settings: Json, size: tuple[int, int] | None, data: Any) -> Sce
         "steps": 1 if one_question else 2,
         "patch_size": patch,
         "in_channels": channels,
-        "max_image_size": max(*size, scene_ranking.DEFAULTS["max_image_size"]),
+        "max_image_size": max(*size, DEFAULTS["max_image_size"]),
     }
     tool = Scene(chosen | settings)
     tool.extras["image_size"] = list(size)

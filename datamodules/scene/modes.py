@@ -15,15 +15,15 @@ from tensorcode.networks.layers import evaluating
 from tensorcode.networks.scene_describer import prompt_batch, target_batch
 from tensorcode.networks.scene_ranker import ClipRanker, scene_batch
 from tensorcode.tools.scene import Scene
-from tensorcode.tools.scene_language import LanguageMode
-from tensorcode.tools.scene_ranking import RankingMode
+from tensorcode.tools.scene.language import LanguageMode
+from tensorcode.tools.scene.ranking import RankingMode
 
-from .base import Encoded
-from .coverage import TokenCounts, coverage_notes, refuse_unreadable
-from .layouts.feedback import unknown_label
-from .record import Record
-from .record_store import chunks, weights_of
-from .tables import Table, TableWriter
+from ..base import Encoded
+from ..coverage import TokenCounts, coverage_notes, refuse_unreadable
+from ..layouts.feedback import unknown_label
+from ..record import Record
+from ..record_store import chunks, weights_of
+from ..tables import Table, TableWriter
 
 #: Records, each with the token ids that frame its image.
 Examples = Iterable[tuple[Record, list[int]]]

@@ -15,8 +15,8 @@ from tensorcode.errors import RunError
 from tensorcode.files import PARTIAL_SUFFIX, replacing
 from tensorcode.lightning.base import ToolModule
 from tensorcode.lightning.directions import oriented
+from tensorcode.lightning.fitting.stopping import StopSignals
 from tensorcode.lightning.metrics import values_of
-from tensorcode.lightning.stopping import StopSignals
 
 LAST = "last.ckpt"
 

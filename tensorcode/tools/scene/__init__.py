@@ -18,13 +18,13 @@ from tensorcode.limits import MAX_IMAGE_SIDE
 from tensorcode.networks.foundation import Foundation, config_json, quiet_transformers
 from tensorcode.networks.scene_ranker import unit_pixels
 from tensorcode.networks.workspace import checked_ablation
-from tensorcode.tools import scene_language, scene_ranking
 from tensorcode.tools.base import PretrainedModule, refuse_context
 from tensorcode.tools.ranking_inputs import checked_candidates
-from tensorcode.tools.scene_inputs import View, checked_view, pixel_bounds
-from tensorcode.tools.scene_language import LanguageMode
-from tensorcode.tools.scene_processor import digests, processor_files
-from tensorcode.tools.scene_ranking import RankingMode
+from tensorcode.tools.scene import language, ranking
+from tensorcode.tools.scene.inputs import View, checked_view, pixel_bounds
+from tensorcode.tools.scene.language import LanguageMode
+from tensorcode.tools.scene.processor import digests, processor_files
+from tensorcode.tools.scene.ranking import RankingMode
 
 Inputs = Mapping[str, Any]
 #: What the commands ask about an image if neither its record nor the tool has a question.
@@ -34,8 +34,8 @@ DEFAULT_QUESTION = "What does the image show?"
 class Scene(PretrainedModule):
     """Its configuration chooses the mode: learned patches, CLIP perception, or language."""
 
-    ranking_fields = scene_ranking.FIELDS
-    language_fields = scene_language.FIELDS
+    ranking_fields = ranking.FIELDS
+    language_fields = language.FIELDS
     config_fields = frozenset({*ranking_fields, *language_fields})
 
     def __init__(self, config: Inputs, assets: Mapping[str, bytes] | None = None) -> None:
@@ -80,11 +80,11 @@ class Scene(PretrainedModule):
             "foundation_config": config_json(clip),
             "foundation_source": _provenance(source),
             "tokenizer_sha256": hashlib.sha256(tokenizer).hexdigest(),
-            "preprocessing": scene_ranking.CLIP_PREPROCESSING,
-            "max_image_size": max(side, scene_ranking.DEFAULTS["max_image_size"]),
+            "preprocessing": ranking.CLIP_PREPROCESSING,
+            "max_image_size": max(side, ranking.DEFAULTS["max_image_size"]),
             **_clip_normalisation(source),
         }
-        tool = cls(config | options, {scene_ranking.TOKENIZER: tokenizer})
+        tool = cls(config | options, {ranking.TOKENIZER: tokenizer})
         tool.get_submodule("rank.foundation").load_state_dict(clip.state_dict())
         return tool
 
@@ -103,7 +103,7 @@ class Scene(PretrainedModule):
         `tiles_per_side` replaces the processor's own number; 1 shows an image as a single tile.
         """
         source = Foundation.find(repo_id, revision=revision, local_files_only=local_files_only)
-        model = _model(source, "idefics3", scene_language.AUTO_CLASS)
+        model = _model(source, "idefics3", language.AUTO_CLASS)
         files = processor_files(source.folder, tiles_per_side)
         config = {
             "mode": "language",
@@ -112,7 +112,7 @@ class Scene(PretrainedModule):
             "processor_hashes": digests(files),
             "foundation_source": _provenance(source),
         }
-        assets = {scene_language.PROCESSOR + name: content for name, content in files.items()}
+        assets = {language.PROCESSOR + name: content for name, content in files.items()}
         tool = cls(config | options, assets)
         tool.language.model.load_state_dict(model.state_dict())
         return tool

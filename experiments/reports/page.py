@@ -16,7 +16,7 @@ from tensorcode.lightning.contract import Details
 from tensorcode.networks.batches import Array
 
 from .charts import Chart, Mark, Series, interval_chart, line_chart
-from .results_table import ResultsTable, results_table, table_caption
+from .table import ResultsTable, results_table, table_caption
 
 History = Sequence[Mapping[str, float]]
 _SHOWN_CLASSES = 10

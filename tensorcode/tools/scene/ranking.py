@@ -22,7 +22,7 @@ from tensorcode.text.tokenizer import StoredTokenizer, Tokens
 from tensorcode.text.vocabulary import FOUNDATION_VOCABULARY, Vocabulary, refuse_unmatchable
 from tensorcode.tools.base import fill_defaults
 from tensorcode.tools.ranking_inputs import candidate_index
-from tensorcode.tools.scene_inputs import View
+from tensorcode.tools.scene.inputs import View
 
 DEFAULTS = {
     "dimensions": 32,

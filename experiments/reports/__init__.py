@@ -1,0 +1,1 @@
+"""Results as people read them: the terminal's table, the model card and `report.html`."""
