@@ -13,12 +13,12 @@ from tensorcode.errors import InputError
 from tensorcode.lightning.adapters import Lora, checkpoint_gradients
 from tensorcode.lightning.base import Scored, ToolModule
 from tensorcode.lightning.chat_start import starting_bot
-from tensorcode.lightning.contract import LISTED_MISTAKES, Details, Example, Rows, Start
-from tensorcode.lightning.metrics import Metrics, mean, proportion, within
+from tensorcode.lightning.contract import Details, Example, Rows, Start
+from tensorcode.lightning.metrics import Metrics, mean, within
 from tensorcode.lightning.optimization import Optimization
+from tensorcode.lightning.written import text_metrics, text_scores, worst_texts
 from tensorcode.networks import t5
 from tensorcode.networks.batches import Array, Batch, LossTerms, Ragged
-from tensorcode.text.answer_scores import answer_scores
 from tensorcode.text.prompts import transcript
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.chatbot import Chatbot
@@ -139,17 +139,12 @@ class ChatbotModule(ToolModule[Any]):
         return {"loss": totals, "tokens": counts, "text": self.bot.texts_given(read)}
 
     def _scores(self, rows: Rows, split: str) -> Array:
-        """Exact match and F1 [rows, 2]."""
-        pairs = zip(rows["text"], self.data.records(split, rows["row"]), strict=True)
-        return np.array([answer_scores(text, record.target) for text, record in pairs])
+        records = self.data.records(split, rows["row"])
+        return text_scores(rows["text"], (record.target for record in records))
 
     def measure(self, rows: Rows, split: str) -> Metrics:
-        exact, f1 = self._scores(rows, split).T
-        return {
-            "f1": within(mean(f1), 0, 1),
-            "exact_match": proportion(exact),
-            "loss": within(mean(rows["loss"], rows["tokens"])),
-        }
+        loss = within(mean(rows["loss"], rows["tokens"]))
+        return text_metrics(self._scores(rows, split)) | {"loss": loss}
 
     def row_scores(self, rows: Rows, split: str) -> Array:
         return self._scores(rows, split)[:, 1]
@@ -182,16 +177,15 @@ class ChatbotModule(ToolModule[Any]):
         return 'print(tool("Why did the backup fail?"))'
 
     def details(self, rows: Rows, split: str) -> Details:
-        exact, f1 = self._scores(rows, split).T
-        wrong = np.flatnonzero(exact == 0)
-        worst = wrong[np.argsort(f1[wrong], kind="stable")][:LISTED_MISTAKES]
+        scores = self._scores(rows, split)
+        worst = worst_texts(scores)
         records = self.data.records(split, rows["row"][worst])
         mistakes = [
             {
                 "prompt": record.inputs.get("prompt") or transcript(_asked(record)),
                 "expected": record.target[0],
                 "written": rows["text"][row],
-                "f1": f"{f1[row]:.2f}",
+                "f1": f"{scores[row, 1]:.2f}",
             }
             for row, record in zip(worst, records, strict=True)
         ]

@@ -70,6 +70,11 @@ def build_model(auto_class: str, stored_config: object, field: str = "foundation
         model = getattr(library, auto_class).from_config(
             config, dtype=torch.float32, trust_remote_code=False
         )
+    return sped_up(model)
+
+
+def sped_up(model: Any) -> Any:
+    """With our dropout and linear layers, which are faster on a CPU."""
     cheapen_dropout(model)
     quicken_products(model)
     return model

@@ -9,17 +9,12 @@ from tensorcode.artifacts.weights import is_loading
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_TOKENS
-from tensorcode.networks.dropout import cheapen_dropout
-from tensorcode.networks.foundation import Foundation, max_positions
-from tensorcode.networks.products import quicken_products
+from tensorcode.networks.foundation import Foundation, max_positions, sped_up
 
 
 def owned_model(source: Foundation, auto_class: str, **overrides: Any) -> Any:
     """A pretrained model to keep, which spares building a second one to copy it into."""
-    model = source.load_model(auto_class, **overrides)
-    cheapen_dropout(model)
-    quicken_products(model)
-    return model
+    return sped_up(source.load_model(auto_class, **overrides))
 
 
 Part = TypeVar("Part", bound=nn.Module)

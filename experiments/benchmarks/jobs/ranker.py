@@ -30,9 +30,9 @@ class Workload(NamedTuple):
 
 def comparisons(bench: Bench) -> Iterator[Comparison]:
     # One right answer a record: the first of its gold paragraphs.
-    rows = [
-        row | {"target": row["target"].index(max(row["target"]))} for row in hotpotqa_rows(bench)
-    ]
+    rows = hotpotqa_rows(bench)
+    for row in rows:
+        row["target"] = row["target"].index(max(row["target"]))
     train, held_out = write_rows(bench, rows[:1600]), write_rows(bench, rows[-4:])
     tuned = [f"foundation={MINILM}", "freeze_foundation=false"]
     bf16 = has_fast_bf16(bench.device)

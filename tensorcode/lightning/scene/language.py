@@ -8,13 +8,13 @@ import numpy as np
 from tensorcode.checks import Json
 from tensorcode.lightning.adapters import Lora
 from tensorcode.lightning.base import Scored
-from tensorcode.lightning.contract import LISTED_MISTAKES, Details, Rows
-from tensorcode.lightning.metrics import Metrics, mean, proportion, within
+from tensorcode.lightning.contract import Details, Rows
+from tensorcode.lightning.metrics import Metrics, mean, within
 from tensorcode.lightning.optimization import Optimization
 from tensorcode.lightning.scene import CONTROLS, SceneModule, inputs_of, refuse_settings
 from tensorcode.lightning.scene.pictures import plain_picture
+from tensorcode.lightning.written import text_metrics, text_scores, worst_texts
 from tensorcode.networks.batches import Array, Batch, LossTerms, to_device
-from tensorcode.text.answer_scores import answer_scores
 from tensorcode.tools.scene import Scene
 from tensorcode.tools.scene.language import LanguageMode
 
@@ -88,16 +88,12 @@ class SceneLanguageModule(SceneModule):
         return [self.mode.processor.decode(self.mode.up_to_end(ids)) for ids in generated]
 
     def _scores(self, rows: Rows, split: str) -> Array:
-        """Exact match and F1 [rows, 2]."""
-        pairs = zip(rows["text"], self.data.records(split, rows["row"]), strict=True)
-        return np.array([answer_scores(text, [record.target]) for text, record in pairs])
+        records = self.data.records(split, rows["row"])
+        return text_scores(rows["text"], ([record.target] for record in records))
 
     def measure(self, rows: Rows, split: str) -> Metrics:
         loss = {"loss": within(mean(rows["loss"], rows["tokens"]))}
-        if "text" not in rows:
-            return loss
-        exact, f1 = self._scores(rows, split).T
-        return loss | {"f1": within(mean(f1), 0, 1), "exact_match": proportion(exact)}
+        return loss | (text_metrics(self._scores(rows, split)) if "text" in rows else {})
 
     def finish(self) -> None:
         self.lora.merge()
@@ -107,9 +103,8 @@ class SceneLanguageModule(SceneModule):
         return bool(prediction["interpretation"].startswith(row["text"][:8].rstrip("\ufffd")))
 
     def details(self, rows: Rows, split: str) -> Details:
-        exact, f1 = self._scores(rows, split).T
-        wrong = np.flatnonzero(exact == 0)
-        worst = wrong[np.argsort(f1[wrong], kind="stable")][:LISTED_MISTAKES]
+        scores = self._scores(rows, split)
+        worst = worst_texts(scores)
         mistakes = [
             {
                 "image": record.inputs["source_id"],
@@ -119,7 +114,7 @@ class SceneLanguageModule(SceneModule):
             }
             for row, record in zip(worst, self.data.records(split, worst), strict=True)
         ]
-        shown = np.random.default_rng(0).permutation(len(exact))[:_PICTURES]
+        shown = np.random.default_rng(0).permutation(len(scores))[:_PICTURES]
         pictures = [
             (plain_picture(inputs_of(self.tool, [record])[0]["pixels"]), rows["text"][row])
             for row, record in zip(shown, self.data.records(split, shown), strict=True)
