@@ -157,7 +157,7 @@ class ToolDataModule(LightningDataModule):
             return {}
 
         key = [sha256, source.label, source.split, labelled, self.columns, self.reading_key(source)]
-        folder, _ = prepared(self.cache_dir, [code_fingerprint(type(self)), key], write)
+        folder, _ = prepared(self.cache_dir, [code_fingerprint(self), key], write)
         table = Table(folder / TABLE)
         return RecordSet(table, np.arange(len(table)), sha256, source.label)
 
@@ -173,7 +173,7 @@ class ToolDataModule(LightningDataModule):
         """Tokenise every split for this tool, or find it already done."""
         self.load_records()
         self.tool = tool
-        shared_key = [code_fingerprint(type(self)), self.encoding_key()]
+        shared_key = [code_fingerprint(self), self.encoding_key()]
         for split in self.splits:
             key = [shared_key, split, self.record_sets[split].identity]
             folder, facts = prepared(self.cache_dir, key, partial(self._encode_with_sources, split))

@@ -23,9 +23,14 @@ def cache_root() -> Path:
     return Path(os.environ.get("TENSORCODE_CACHE") or home / "tensorcode").expanduser()
 
 
-@cache
-def code_fingerprint(owner: type) -> str:
+def code_fingerprint(data: object) -> str:
     """Changes with a release, and with an edit to the DataModule or to this package."""
+    owner: Any = type(data)
+    return _fingerprint_of(owner)
+
+
+@cache
+def _fingerprint_of(owner: type) -> str:
     files = set(Path(__file__).parent.rglob("*.py"))
     for base in owner.__mro__:
         module = inspect.getmodule(base)

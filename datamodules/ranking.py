@@ -205,7 +205,8 @@ class _TextNumbering:
         self._lengths = np.zeros(1024, np.int32)
 
     def of(self, rows: Sequence[Sequence[str]]) -> Ragged:
-        numbers, known, new = self._numbers, len(self._numbers), []
+        numbers, known = self._numbers, len(self._numbers)
+        new: list[str] = []
 
         def number(text: str) -> int:
             found = numbers.setdefault(xxhash.xxh3_64_intdigest(text.encode()), len(numbers))

@@ -114,7 +114,7 @@ class RetrievalDataModule(ToolDataModule):
         named = (text for r in whole for text in r.target["positives"] + r.target["negatives"])
         digests = [file.sha256() for file in files]
         key = [
-            code_fingerprint(type(self)),
+            code_fingerprint(self),
             self.encoding_key(),
             digests,
             beir is None and whole.identity,

@@ -262,7 +262,8 @@ class ToolModule(LightningModule, Generic[Tool]):
             self._engine.step(step.batches, self._rate_share)
         counter._on_after_step()
         self.examples_seen += step.examples
-        if (done + 1) % (self.trainer.log_every_n_steps or 50) == 0:
+        interval = self.trainer.log_every_n_steps or 50  # type: ignore[attr-defined]
+        if (done + 1) % interval == 0:
             self.log_training()
 
     def _seed_step(self, step: int) -> None:

@@ -67,14 +67,14 @@ class RankerModule(ToolModule[Ranker]):
         settings = dict(start.model)
         warm = checks.boolean(settings.pop("warm_start", True), "model.warm_start")
         size = checks.integer(settings.pop("vocabulary_size", _VOCABULARY_SIZE), "vocabulary_size")
-        tool: Ranker
+        kind: type[Ranker] = cls.tool_class
         settings["architecture_version"] = ARCHITECTURES[start.architecture].version
         if start.foundation:
             source = Foundation.find(start.foundation, revision=start.revision)
             settings.setdefault("dimensions", source.width)
             if start.freeze_foundation is not None:
                 settings["freeze_foundation"] = start.freeze_foundation
-            tool = cls.tool_class.from_foundation(
+            tool = kind.from_foundation(
                 start.foundation,
                 revision=source.revision,
                 architecture=start.architecture,
@@ -83,7 +83,7 @@ class RankerModule(ToolModule[Ranker]):
         else:
             vocabulary = data.vocabulary(cls.own_texts(data), size)
             settings.setdefault("dimensions", _VOCABULARY_DIMENSIONS)
-            tool = cls.tool_class(settings | {"vocabulary": vocabulary})
+            tool = kind(settings | {"vocabulary": vocabulary})
         tool.prompts = Prompts(start.prompts)
         if warm:
             tool.rank.warm_start(cls.warm_scale(tool))

@@ -27,7 +27,7 @@ class _SparseBagMeans(torch.autograd.Function):
         return sums.div_(bounds.diff().clamp_(min=1).unsqueeze(1))
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         ids, bounds = ctx.saved_tensors
         sizes = bounds.diff()
         # Sorted by id, the bags that hold an id form a bag of gradient rows themselves.

@@ -61,16 +61,15 @@ def _fused(
 ) -> Tensor:
     # The public `varlen_attn` has no dropout, so these are the kernels behind it and SDPA.
     sizes = (layout.bounds, layout.bounds, layout.packed["longest"], layout.packed["longest"])
-    mixed: Tensor
     if query.dtype != torch.float32 and torch.cuda.get_device_capability(query.device)[0] >= 8:
-        mixed = torch.ops.aten._flash_attention_forward(
+        mixed: Tensor = torch.ops.aten._flash_attention_forward(
             query, key, value, *sizes, dropout, False, False, scale=scale
         )[0]
         return mixed
-    mixed = torch.ops.aten._efficient_attention_forward(
+    batched: Tensor = torch.ops.aten._efficient_attention_forward(
         query[None], key[None], value[None], None, *sizes, dropout, 0, True, scale=scale
     )[0]
-    return mixed.squeeze(0)
+    return batched.squeeze(0)
 
 
 def _by_length_group(

@@ -76,7 +76,7 @@ def test_a_fetched_dataset_is_read_again_offline(hub, monkeypatch):
     expected = Source("acme/plain").sha256()
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert Source("acme/plain").sha256() == expected
-    with pytest.raises(NotFoundError, match="Check the name and your network"):
+    with pytest.raises(NotFoundError, match="Unset HF_HUB_OFFLINE"):
         labels("acme/tickets/en")
 
 
