@@ -17,7 +17,7 @@ from tests.running import train
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 DEVICE = torch.device("cuda", 0)
-NOT_CAPTURED = ("language_scene", "slots_chatbot_on_bart")
+NOT_CAPTURED = ("cognition", "language_scene", "slots_chatbot_on_bart")
 
 
 @pytest.mark.parametrize("bf16", [False, True])

@@ -1,7 +1,6 @@
 """Runs each contender in a process of its own, and holds what was measured."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,12 @@ from tensorcode.checks import Json
 from tensorcode.errors import RunError
 
 PEERS = Path(__file__).parent / "peers"
+# A child inherits its parent's peak memory, so a small process stands between.
+_PEAK_OF_COMMAND = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+print("\\n", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+sys.exit(status)"""
 
 
 @dataclass
@@ -93,11 +98,9 @@ class Bench:
 
     def _run(self, command: list[str]) -> tuple[Timing, str]:
         folder, start = self.folder(), time.perf_counter()
-        with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
-            process = subprocess.Popen(command, stdout=out, stderr=err, cwd=folder)
-            _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise RunError(f"{' '.join(command)} failed:\n{(folder / 'err').read_text()[-3000:]}")
-        peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        return Timing(0.0, time.perf_counter() - start, peak), (folder / "out").read_text()
+        measured = [sys.executable, "-S", "-c", _PEAK_OF_COMMAND, *command]
+        result = subprocess.run(measured, capture_output=True, text=True, cwd=folder)
+        if result.returncode:
+            raise RunError(f"{' '.join(command)} failed:\n{result.stderr[-3000:]}")
+        peak = int(result.stderr.split()[-1]) / (2**20 if sys.platform == "darwin" else 2**10)
+        return Timing(0.0, time.perf_counter() - start, peak), result.stdout
