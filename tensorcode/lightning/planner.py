@@ -40,9 +40,8 @@ class PlannerModule(RankerModule):
 
     @classmethod
     def warm_scale(cls, tool: Ranker) -> float:
-        # A foundation's dot products are large and say little about an outcome, so such a Planner
-        # starts at the mean. A new vocabulary's are near zero, and give it a path to learn along.
-        return 0.0 if tool.rank.foundation else 1.0
+        # Similarity says little about an outcome, so a new Planner starts at the mean.
+        return 0.0
 
     def begin(self) -> None:
         is_new = self.tool.extras.get("outcomes", {}) is None
