@@ -42,7 +42,8 @@ def help_text() -> str:
     return (
         "usage: tensorcode COMMAND [key=value ...]\n\n"
         + "\n".join(lines)
-        + "\n\nTools: investigator, decision, planner, retrieval, verifier, chatbot, scene, agent."
+        + "\n\nTools: investigator, decision, planner, retrieval, verifier, chatbot, scene, agent,"
+        "\n       generator, cognition."
         "\n`tensorcode train` alone runs the offline quickstart; `-m key=a,b` runs a sweep."
         "\n`tensorcode train --config RUN/config.yaml output_dir=DIR` repeats a run."
         "\n`tensorcode COMMAND --help` lists every setting."

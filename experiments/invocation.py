@@ -134,7 +134,9 @@ class Invocation:
             group, _, name = str(error.missing_cfg_file).rpartition("/")
             unknown_name = checks.unknown_names(group, [name], error.options or ())
             raise InputError(f"{unknown_name}. One of your own needs --config-dir") from None
-        except (HydraException, OmegaConfBaseException) as error:
+        except InputError:
+            raise
+        except (HydraException, OmegaConfBaseException, ValueError) as error:
             if unknown := re.match(r"Could not override '([\w.]+)'", str(error)):
                 raise self._unknown_key(unknown[1], overrides) from None
             raise InputError(" ".join(str(error).split("\nSee ")[0].split("\n")[:4])) from None

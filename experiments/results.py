@@ -11,6 +11,7 @@ from tensorcode.checks import Json
 from tensorcode.errors import RunError
 from tensorcode.lightning.base import ToolModule
 from tensorcode.lightning.contract import Evaluation
+from tensorcode.lightning.directions import oriented
 from tensorcode.lightning.metrics import Metrics, values_of
 
 from .stored_record import FORMAT_VERSION
@@ -67,10 +68,23 @@ class Results:
             },
             "data": data,
             **module.facts(),
-            "warnings": [*_size_notes(data), *_overlap_notes(data), *module.data.notes()],
+            "warnings": [
+                *self._beaten_notes(module.monitor),
+                *_size_notes(data),
+                *_overlap_notes(data),
+                *module.data.notes(),
+            ],
             "limits": module.notes(),
             "versions": _versions(),
         }
+
+    def _beaten_notes(self, metric: str) -> list[str]:
+        ours = oriented(metric, self.splits[self.compared_on].metrics[metric].value)
+        return [
+            f"The baseline `{name}` has a better {self.compared_on} {metric} than this model."
+            for name, metrics in self.baselines.items()
+            if metric in metrics and oriented(metric, metrics[metric].value) > ours
+        ]
 
 
 def _intervals(metrics: Metrics) -> Json:

@@ -134,6 +134,7 @@ def test_an_export_that_predicts_otherwise_never_appears(trained, tmp_path, caps
         (["train", "tool=decision"], "needs data.train"),
         (["train", "batch_size=0"], "batch_size must be"),
         (["train", "data.csv"], "key=value"),
+        (["train", "trainer=3"], "trainer"),
         (["predict"], "needs artifact"),
     ],
 )
@@ -147,3 +148,9 @@ def test_help_and_mistakes_come_before_the_heavy_imports(arguments):
     result = subprocess.run(command, capture_output=True, text=True)
     assert "usage" in result.stdout or "error: " in result.stderr
     assert not re.search(r"\| +(torch|numpy|lightning)$", result.stderr, re.M)
+
+
+def test_a_model_that_loses_to_a_baseline_says_so(trained, tmp_path):
+    record = train(tmp_path, *trained[2], "trainer.max_steps=1", "optimizer.lr=0")
+    assert any("`word_overlap` has a better test accuracy" in note for note in record["warnings"])
+    assert not any("baseline" in note for note in trained[1]["warnings"])
