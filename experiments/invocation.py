@@ -25,6 +25,7 @@ from tensorcode.errors import InputError, NotFoundError
 from .stored_config import literal, overlay, read_config
 
 CONFIG_PACKAGE = "tensorcode.conf"
+_GROUPS = ("data", "experiment", "logger", "tool", "trainer")
 # Values that are names and not Hydra expressions: `é`, `(`, `=` or `1e5` in them is just text.
 _NAMES = re.compile(
     r"output_dir|artifact|input|output|foundation|foundation_revision|revision|init_from|teacher"
@@ -134,16 +135,13 @@ class Invocation:
             group, _, name = str(error.missing_cfg_file).rpartition("/")
             unknown_name = checks.unknown_names(group, [name], error.options or ())
             raise InputError(f"{unknown_name}. One of your own needs --config-dir") from None
-        except InputError:
-            raise
-        except (HydraException, OmegaConfBaseException, ValueError) as error:
+        except (HydraException, OmegaConfBaseException) as error:
             if unknown := re.match(r"Could not override '([\w.]+)'", str(error)):
                 raise self._unknown_key(unknown[1], overrides) from None
             raise InputError(" ".join(str(error).split("\nSee ")[0].split("\n")[:4])) from None
 
     def _unknown_key(self, key: str, overrides: list[str]) -> InputError:
-        groups = ["data", "experiment", "logger", "tool", "trainer"]
-        choices = [text for text in overrides if _split(text)[0] in (*groups, "hydra.searchpath")]
+        choices = [text for text in overrides if _split(text)[0] in (*_GROUPS, "hydra.searchpath")]
         first_of_each = [re.sub(r"^(\w+=\w+),.*", r"\1", text) for text in choices]
         node, known = self._compose(first_of_each), []
         for part in key.split("."):
@@ -152,7 +150,7 @@ class Invocation:
             node = node[part]
             known.append(part)
         names = [".".join([*known, str(name)]) for name in node if name != "_target_"]
-        return checks.unknown_names("settings", [key], {*names, *([] if known else groups)})
+        return checks.unknown_names("settings", [key], {*names, *([] if known else _GROUPS)})
 
 
 def _split(override: str) -> tuple[str, str]:
@@ -176,6 +174,8 @@ def _prepared(key: str, value: str, sweep: bool) -> str:
         raise InputError(f"{key} is a group of settings, each written as {key}.KEY=VALUE; {hint}")
     if key == "data" and not re.fullmatch(r"[A-Za-z_][\w,-]*", value):
         raise InputError(f"data is a group of settings; write data.train={value}")
+    if key in _GROUPS and re.fullmatch(r"[-+.\d]*|true|false", value, re.I):
+        raise InputError(f"{key} takes a name, not {value!r}; see --help")
     if bare == "output_dir":  # Hydra makes a sweep's folder, and takes `~` for a name
         value = os.path.expanduser(value)  # noqa: PTH111
     if _NAMES.fullmatch(bare) and value != "null" and not re.fullmatch(r"(['\"]).*\1", value):
