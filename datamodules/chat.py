@@ -19,7 +19,7 @@ from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.chatbot import Chatbot
 
 from .base import ToolDataModule
-from .coverage import unknown_share
+from .coverage import DEFAULT_UNKNOWN_LIMIT, checked_unknown_limit, unknown_share
 from .layouts.conversations import COLUMNS, conversation_records, is_supervised
 from .layouts.experiences import feedback_of, is_experience
 from .reading import Columns, Source
@@ -36,10 +36,13 @@ class ChatDataModule(ToolDataModule):
     max_cost = 10_240
 
     def __init__(
-        self, *splits: PathLike | None, max_unknown_share: float = 0.25, **options: Any
+        self,
+        *splits: PathLike | None,
+        max_unknown_share: float = DEFAULT_UNKNOWN_LIMIT,
+        **options: Any,
     ) -> None:
         super().__init__(*splits, **options)
-        self.max_unknown_share = checks.number(max_unknown_share, "data.max_unknown_share", 0, 1)
+        self.max_unknown_share = checked_unknown_limit(max_unknown_share)
 
     @property
     def bot(self) -> Chatbot:

@@ -3,15 +3,21 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.networks.batches import Array
 from tensorcode.text.tokenizer import Tokens
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+DEFAULT_UNKNOWN_LIMIT = 0.25
 _NOTABLE_UNKNOWN_SHARE = 0.15
 # Five or more letters in a row of Thai, Lao, Myanmar, Khmer, kana or Han: a phrase, not a word.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{5}")
+
+
+def checked_unknown_limit(share: object) -> float:
+    return checks.number(share, "data.max_unknown_share", 0, 1)
 
 
 class TokenCounts:

@@ -21,7 +21,13 @@ from tensorcode.tools.ranking_inputs import Case, RankingKeys, Target
 
 from .base import ToolDataModule
 from .cache import prepared
-from .coverage import TokenCounts, coverage_notes, refuse_unreadable
+from .coverage import (
+    DEFAULT_UNKNOWN_LIMIT,
+    TokenCounts,
+    checked_unknown_limit,
+    coverage_notes,
+    refuse_unreadable,
+)
 from .frozen import FrozenStates
 from .reading import Source
 from .record import Record
@@ -42,13 +48,13 @@ class RankingDataModule(ToolDataModule):
         self,
         *sources: Any,
         evidence: str = "keep",
-        max_unknown_share: float = 0.25,
+        max_unknown_share: float = DEFAULT_UNKNOWN_LIMIT,
         teacher: str | None = None,
         **options: Any,
     ) -> None:
         super().__init__(*sources, **options)
         self.evidence = checks.choice(evidence, "data.evidence", ("keep", "removed", "shuffled"))
-        self.max_unknown_share = checks.number(max_unknown_share, "data.max_unknown_share", 0, 1)
+        self.max_unknown_share = checked_unknown_limit(max_unknown_share)
         self.teacher = Teacher(teacher, self.keys) if teacher else None
         self.frozen: dict[str, FrozenStates] = {}
 

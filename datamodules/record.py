@@ -6,7 +6,6 @@ from typing import Any
 
 from tensorcode import checks
 from tensorcode.checks import Json
-from tensorcode.tools.ranking_inputs import RECORD_KEYS as RECORD_KEYS
 
 
 @dataclass(slots=True)

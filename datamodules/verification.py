@@ -16,7 +16,13 @@ from tensorcode.networks.packing import pack
 from tensorcode.tools.nli_labels import LABELS, label_named
 
 from .base import ToolDataModule
-from .coverage import TokenCounts, coverage_notes, refuse_unreadable
+from .coverage import (
+    DEFAULT_UNKNOWN_LIMIT,
+    TokenCounts,
+    checked_unknown_limit,
+    coverage_notes,
+    refuse_unreadable,
+)
 from .layouts.nli import nli_records
 from .reading import Source
 from .record import Record
@@ -31,11 +37,11 @@ class VerificationDataModule(ToolDataModule):
         self,
         *splits: PathLike | None,
         label_names: Sequence[str] | None = None,
-        max_unknown_share: float = 0.25,
+        max_unknown_share: float = DEFAULT_UNKNOWN_LIMIT,
         **options: Any,
     ) -> None:
         super().__init__(*splits, **options)
-        self.max_unknown_share = checks.number(max_unknown_share, "data.max_unknown_share", 0, 1)
+        self.max_unknown_share = checked_unknown_limit(max_unknown_share)
         self.label_names = checks.items(label_names or [], "data.label_names")
         if self.label_names and sorted(map(str, map(label_named, self.label_names))) != sorted(
             LABELS

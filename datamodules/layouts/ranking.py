@@ -6,10 +6,10 @@ from typing import Any
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import blaming
-from tensorcode.tools.ranking_inputs import RankingKeys, checked_case
+from tensorcode.tools.ranking_inputs import RECORD_KEYS, RankingKeys, checked_case
 
 from ..reading import Row, Source, is_blank, read_value
-from ..record import RECORD_KEYS, Record
+from ..record import Record
 from .experiences import feedback_of
 from .fields import row_record, table_evidence, target_cell
 

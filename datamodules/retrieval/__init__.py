@@ -20,7 +20,12 @@ from tensorcode.networks.packing import pack
 from ..base import ToolDataModule
 from ..batching import pieces, shuffled_batches
 from ..cache import code_fingerprint, prepared
-from ..coverage import coverage_notes, refuse_unreadable
+from ..coverage import (
+    DEFAULT_UNKNOWN_LIMIT,
+    checked_unknown_limit,
+    coverage_notes,
+    refuse_unreadable,
+)
 from ..layouts.beir import Beir, corpus_texts
 from ..layouts.retrieval import retrieval_records
 from ..reading import Source
@@ -44,7 +49,7 @@ class RetrievalDataModule(ToolDataModule):
         corpus: PathLike | None = None,
         negatives: int = 1,
         validation_documents: int = 10_000,
-        max_unknown_share: float = 0.25,
+        max_unknown_share: float = DEFAULT_UNKNOWN_LIMIT,
         **options: Any,
     ) -> None:
         super().__init__(*splits, batch_size=batch_size, **options)
@@ -53,7 +58,7 @@ class RetrievalDataModule(ToolDataModule):
         self.validation_documents = checks.integer(
             validation_documents, "data.validation_documents"
         )
-        self.max_unknown_share = checks.number(max_unknown_share, "data.max_unknown_share", 0, 1)
+        self.max_unknown_share = checked_unknown_limit(max_unknown_share)
         self.judgements: dict[str, Judgements] = {}
         #: Mined negatives [training rows, n], with -1 where there are fewer.
         self.mined: Array | None = None

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.images import Preprocessing
@@ -18,6 +17,7 @@ from tensorcode.tools.scene import DEFAULT_QUESTION, Scene
 from tensorcode.tools.scene.language import LanguageMode
 
 from ..base import ToolDataModule
+from ..coverage import DEFAULT_UNKNOWN_LIMIT, checked_unknown_limit
 from ..layouts.scenes import SceneSource, image_digest
 from ..reading import Source
 from ..record import Record
@@ -36,9 +36,11 @@ class SceneDataModule(ToolDataModule):
     tool: Scene
     mode: RankingTables | LanguageTables
 
-    def __init__(self, *sources: Any, max_unknown_share: float = 0.25, **options: Any) -> None:
+    def __init__(
+        self, *sources: Any, max_unknown_share: float = DEFAULT_UNKNOWN_LIMIT, **options: Any
+    ) -> None:
         super().__init__(*sources, **options)
-        self.max_unknown_share = checks.number(max_unknown_share, "data.max_unknown_share", 0, 1)
+        self.max_unknown_share = checked_unknown_limit(max_unknown_share)
         self._captions: dict[str, list[str]] = {}
 
     def source(self, split: str) -> SceneSource:
