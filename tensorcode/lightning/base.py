@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 import torch
 from lightning.pytorch import LightningModule
-from torch import Tensor, distributed
+from torch import Tensor, distributed, nn
 from torch.optim import AdamW, Optimizer
 
 from tensorcode.checks import Json
@@ -21,6 +21,7 @@ from tensorcode.lightning.fitting.sharding import ShardedEngine
 from tensorcode.lightning.fitting.strategy import ShardedStrategy
 from tensorcode.lightning.metrics import Metrics, values_of
 from tensorcode.lightning.optimization import Optimization
+from tensorcode.networks.bags import sparse_gradients
 from tensorcode.networks.batches import Array, Batch, LossTerms, to_device
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.workspace import ABLATIONS, checked_ablation
@@ -236,6 +237,9 @@ class ToolModule(LightningModule, Generic[Tool]):
         self._engine = self.make_engine()
         if self._resumed_totals is not None:
             self._engine.totals.copy_(self._resumed_totals)
+        tables = (part for part in self.modules() if isinstance(part, nn.Embedding))
+        # Else each look-up builds a gradient as large as its table.
+        self._sparse_tables = [table for table in tables if table.weight.is_cpu]
         self._clock = time.perf_counter()
 
     def make_engine(self) -> StepEngine:
@@ -258,7 +262,7 @@ class ToolModule(LightningModule, Generic[Tool]):
         # Lightning counts steps through these hooks, which a replayed graph would not call.
         counter: Any = self.optimizers()
         counter._on_before_step()
-        with torch.autocast(self.device.type, enabled=False):
+        with torch.autocast(self.device.type, enabled=False), sparse_gradients(self._sparse_tables):
             self._engine.step(step.batches, self._rate_share)
         counter._on_after_step()
         self.examples_seen += step.examples
@@ -346,7 +350,7 @@ class ToolModule(LightningModule, Generic[Tool]):
         return {
             name: tensor.detach()
             for name, tensor in self.state_dict(keep_vars=True).items()
-            if tensor.requires_grad or not isinstance(tensor, torch.nn.Parameter)
+            if tensor.requires_grad or not isinstance(tensor, nn.Parameter)
         }
 
     def load_trained(self, state: Mapping[str, Tensor]) -> None:

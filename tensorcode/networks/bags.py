@@ -1,5 +1,7 @@
 """Means of embedding rows on a CPU, with a gradient that touches only the rows that were read."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -7,13 +9,24 @@ import torch
 from torch import Tensor, nn
 
 
-def bag_means(table: Tensor, ids: Tensor, bounds: Tensor) -> Tensor:
-    """[bags, d]: the mean of `table[ids[bounds[i]:bounds[i + 1]]]` for each i."""
-    # A sparse gradient can only be added to a dense one that is already there, as in our engine.
-    if torch.is_grad_enabled() and table.is_leaf and table.grad is not None:
-        means: Tensor = _SparseBagMeans.apply(table, ids, bounds)
+@contextmanager
+def sparse_gradients(tables: Sequence[nn.Embedding]) -> Iterator[None]:
+    """Only for tables that already have a dense gradient to add to, as in a training step."""
+    for table in tables:
+        table.sparse = True
+    try:
+        yield
+    finally:
+        for table in tables:
+            table.sparse = False
+
+
+def bag_means(table: nn.Embedding, ids: Tensor, bounds: Tensor) -> Tensor:
+    """[bags, d]: the mean of the rows `ids[bounds[i]:bounds[i + 1]]` for each i."""
+    if table.sparse:
+        means: Tensor = _SparseBagMeans.apply(table.weight, ids, bounds)
         return means
-    return nn.functional.embedding_bag(ids, table, bounds, include_last_offset=True)
+    return nn.functional.embedding_bag(ids, table.weight, bounds, include_last_offset=True)
 
 
 class _SparseBagMeans(torch.autograd.Function):

@@ -101,7 +101,7 @@ class RankerNetwork(nn.Module):
         if encoder.weight.is_cuda:
             states = rows_at(encoder.weight, batch["ids"])
             return rows_at(states, batch["context"]), mean_by_text(states, batch).to(states.dtype)
-        return _embed_as_bags(encoder.weight, batch)
+        return _embed_as_bags(encoder, batch)
 
     def rank(self, rows: Tensor, means: Tensor, batch: Batch, ablation: str | None) -> Ranking:
         candidates = rows_at(means, batch["candidates"])
@@ -142,7 +142,7 @@ class RankerNetwork(nn.Module):
             layer.bias.zero_()
 
 
-def _embed_as_bags(table: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+def _embed_as_bags(table: nn.Embedding, batch: Batch) -> tuple[Tensor, Tensor]:
     """One pass over the table, with each context token as a bag of one: no [T, d] is built."""
     ids, bounds, context = batch["ids"], batch["bounds"], batch["context"]
     singles = torch.arange(len(ids) + 1, len(ids) + context.numel() + 1)

@@ -68,7 +68,7 @@ def rank_alone(
     size = len(context)
     bounds = np.fromiter(chain(range(size), accumulate(map(len, candidates), initial=size)), int)
     ids = np.fromiter(chain(context, *candidates), int, bounds[-1])
-    table: Any = network.encode.module.weight
+    table: Any = network.encode.module
     bags = bag_means(table, torch.from_numpy(ids), torch.from_numpy(bounds))[None]
     mask = torch.from_numpy(np.ones((1, size), bool))
     return network.compare(bags[:, :size], bags[:, size:], mask, ablation)
