@@ -10,6 +10,7 @@ from tensorcode.agent.model import CausalModel
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_DIMENSIONS, MAX_LAYERS, MAX_TOKENS
+from tensorcode.networks.attention import written_out_attention
 from tensorcode.networks.dropout import dropout
 from tensorcode.networks.products import quicken_products
 
@@ -35,10 +36,8 @@ def attention(
     causal = mask is None and length > 1
     if not (causal and queries.is_cpu and queries.requires_grad and length <= _WRITTEN_OUT_UP_TO):
         return F.scaled_dot_product_attention(queries, keys, values, mask, rate, causal)
-    # On a CPU the fused kernel's backward pass takes up to five times as long as this one's.
     future = queries.new_full((length, length), -torch.inf).triu(1)
-    scores = future.baddbmm(queries.flatten(0, 1), keys.flatten(0, 1).mT, alpha=width**-0.5)
-    return (dropout(scores.softmax(-1), rate) @ values.flatten(0, 1)).view(queries.shape)
+    return written_out_attention(queries, keys, values, future, width**-0.5, rate)
 
 
 class Block(nn.Module):

@@ -12,6 +12,7 @@ from tensorcode.networks.batches import EXACT, Array, Batch, Padding, Ragged, of
 from tensorcode.networks.classifier import head_logits
 from tensorcode.networks.encoder import TextEncoder, token_states
 from tensorcode.networks.links import Links
+from tensorcode.networks.packing import runs_of_texts
 from tensorcode.networks.pairs import Pairing
 from tensorcode.networks.ranker import RankerNetwork, Ranking
 from tensorcode.networks.workspace import ABLATIONS
@@ -81,9 +82,9 @@ class CrossNetwork(RankerNetwork):
         sizes = [contexts.numel(), candidates.numel(), 1]
         sums = batch["ids"].new_zeros(sum(sizes), self.foundation.width, dtype=torch.float32)
         logits = []
-        for part, (part_logits, states) in self._passes(batch):
+        for span, (part_logits, states) in self._passes(batch):
             logits.append(part_logits)
-            sums.index_add_(0, part["row_of"], states.float())
+            sums.index_add_(0, batch["row_of"][span], states.float())
         counts = _counts(batch["row_of"], len(sums)).unsqueeze(1)
         rows, means, _ = (sums / counts).split(sizes)
         pooled = _soft_maximum(torch.cat(logits), batch["candidate_of"], candidates.numel() + 1)
@@ -91,16 +92,16 @@ class CrossNetwork(RankerNetwork):
             pooled[:-1].view(candidates), rows.view(*contexts, -1), means.view(*candidates, -1)
         )
 
-    def _passes(self, batch: Batch) -> Iterator[tuple[Batch, tuple[Tensor, Tensor]]]:
+    def _passes(self, batch: Batch) -> Iterator[tuple[slice, tuple[Tensor, Tensor]]]:
         """A batch too large for memory is encoded in parts, and again for its gradient."""
         size, kept = (_CPU_PASS, _CPU_KEPT) if batch["ids"].is_cpu else (_GPU_PASS, _GPU_KEPT)
         learns = torch.is_grad_enabled()
         if len(batch["ids"]) <= (kept if learns else size):
-            yield batch, self._encode(batch)
+            yield slice(None), self._encode(batch)
             return
-        for part in _parts(batch, size):
+        for part in runs_of_texts(batch, size):
             again = checkpoint(self._encode, part, use_reentrant=False) if learns else None
-            yield part, again or self._encode(part)
+            yield part["span"], again or self._encode(part)
 
     def _encode(self, packed: Batch) -> tuple[Tensor, Tensor]:
         assert self.foundation is not None
@@ -118,22 +119,6 @@ class CrossNetwork(RankerNetwork):
     @torch.no_grad()
     def rescale(self, scale: float, shift: float) -> None:
         self.units.mul_(scale)[1].add_(shift)
-
-
-def _parts(packed: Batch, size: int) -> Iterator[Batch]:
-    """Runs of whole readings, of about `size` tokens."""
-    bounds = packed["bounds"].tolist()
-    first = 0
-    for last in range(1, len(bounds)):
-        start, end = bounds[first], bounds[last]
-        if last == len(bounds) - 1 or start + size <= end < bounds[-1]:
-            part = {name: packed[name][start:end] for name in ("ids", "segments", "row_of")}
-            yield part | {
-                "owners": packed["owners"][start:end] - first,
-                "bounds": packed["bounds"][first : last + 1] - start,
-                "longest": packed["longest"],
-            }
-            first = last
 
 
 def _counts(groups: Tensor, count: int) -> Tensor:

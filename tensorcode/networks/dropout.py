@@ -1,24 +1,36 @@
-"""Dropout with cheaper masks on a CPU, where PyTorch draws one random number per entry."""
+"""Dropout with ready-made masks on a CPU, where drawing them takes a quarter of a step."""
+
+from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-_LEVELS = 2**16
+# A mask is this long at most, and starts at one of as many places.
+_WINDOW = 2**22
 
 
 def dropout(values: Tensor, rate: float, training: bool = True) -> Tensor:
-    """Like `F.dropout`. On a CPU one 64-bit draw decides four entries, to within 2⁻¹⁷ of `rate`."""
+    """Like `F.dropout`. On a CPU a mask is a window, at a random place, on one long draw."""
     if not training or rate == 0:
         return values
-    if not values.is_cpu or rate > 0.99:
+    if not values.is_cpu or rate > 0.99 or not values.numel():
         return nn.functional.dropout(values, rate)
-    # Seeding from PyTorch keeps `manual_seed` and gradient checkpointing in charge of the masks.
-    generator = np.random.SFC64(int(torch.randint(2**62, ())))
-    draws = generator.random_raw(-(-values.numel() // 4)).view(np.uint16)[: values.numel()]
-    dropped = round(rate * _LEVELS)
-    kept = torch.from_numpy((draws >= dropped).view(np.uint8)).view(values.shape)
-    return values * kept.to(values.dtype).mul_(_LEVELS / (_LEVELS - dropped))
+    factors, size = _factors(rate, values.dtype), values.numel()
+    # Drawing from PyTorch keeps `manual_seed` and gradient checkpointing in charge of the masks.
+    starts = torch.randint(_WINDOW, (-(-size // _WINDOW),)).tolist()
+    windows = [
+        factors[start : start + min(size - done, _WINDOW)]
+        for start, done in zip(starts, range(0, size, _WINDOW), strict=True)
+    ]
+    return values * (torch.cat(windows) if size > _WINDOW else windows[0]).view(values.shape)
+
+
+@lru_cache(maxsize=8)
+@torch.inference_mode(False)
+def _factors(rate: float, dtype: torch.dtype) -> Tensor:
+    kept = np.random.default_rng(0).random(2 * _WINDOW, np.float32) >= rate
+    return torch.from_numpy(kept).to(dtype).div_(1 - rate)
 
 
 class CheapDropout(nn.Dropout):

@@ -1,5 +1,6 @@
 """A pretrained text encoder that takes packed batches."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 from tensorcode.errors import InputError
 from tensorcode.networks import deberta, packed_attention
 from tensorcode.networks.batches import Batch
+from tensorcode.networks.flat_bert import FlatBert
 from tensorcode.networks.foundation import first_position
 from tensorcode.networks.layers import Freezable
 from tensorcode.networks.packing import (
@@ -16,11 +18,14 @@ from tensorcode.networks.packing import (
     packed_order,
     padded_inputs,
     positions,
+    runs_of_texts,
     text_rectangle,
 )
 
 # Attention is the only place where the tokens of these models meet, and it can be replaced.
 _PACKABLE = {"bert", "roberta", "xlm-roberta", "electra", "distilbert"}
+# Without gradients, a CPU is fastest on so many tokens, whose activations stay in its caches.
+CPU_PASS = 1_024
 
 
 class TextEncoder(Freezable):
@@ -43,6 +48,16 @@ class TextEncoder(Freezable):
 
 def token_states(model: Any, packed: Batch) -> Tensor:
     """The last hidden state [T, h] of each packed token under a base model."""
+    encode = partial(_states, model)
+    if FlatBert.suits(model):
+        encode = partial(flat_states, FlatBert(model), model)
+    ids = packed["ids"]
+    if torch.is_grad_enabled() or model.training or ids.is_cuda or len(ids) < 2 * CPU_PASS:
+        return encode(packed)
+    return torch.cat([encode(part) for part in runs_of_texts(packed, CPU_PASS)])
+
+
+def _states(model: Any, packed: Batch) -> Tensor:
     config = model.config
     if config.model_type in _PACKABLE and not getattr(config, "is_decoder", False):
         return _without_padding(model, packed)
@@ -61,13 +76,23 @@ def _without_padding(model: Any, packed: Batch) -> Tensor:
     if model.config._attn_implementation != packed_attention.NAME:
         model.config._attn_implementation = packed_attention.NAME
     _register_attention()
+    layout = packed_attention.Layout(packed)
+    output = model(**embedding_inputs(model, packed), layout=layout, return_dict=True)
+    states: Tensor = output.last_hidden_state.squeeze(0)
+    return states
+
+
+def embedding_inputs(model: Any, packed: Batch) -> dict[str, Tensor]:
+    """The whole pack as one row, in which each text counts its positions anew."""
     ids = packed["ids"].unsqueeze(0)
     inputs = {"input_ids": ids, "position_ids": _position_ids(model, packed).unsqueeze(0)}
     if hasattr(model.embeddings, "token_type_embeddings"):
         inputs["token_type_ids"] = packed.get("segments", torch.zeros_like(ids)).view_as(ids)
-    output = model(**inputs, layout=packed_attention.Layout(packed), return_dict=True)
-    states: Tensor = output.last_hidden_state.squeeze(0)
-    return states
+    return inputs
+
+
+def flat_states(flat: FlatBert, model: Any, packed: Batch) -> Tensor:
+    return flat.states(embedding_inputs(model, packed), packed_attention.Layout(packed))
 
 
 def _position_ids(model: Any, packed: Batch) -> Tensor:

@@ -5,10 +5,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
 
+from tensorcode.networks.attention import written_out_attention
 from tensorcode.networks.batches import Batch
-from tensorcode.networks.dropout import dropout as cheap_dropout
-from tensorcode.networks.packing import length_groups, packed_order
+from tensorcode.networks.head_groups import HeadGroups
 
 NAME = "tensorcode_packed"
 
@@ -18,23 +19,16 @@ class Layout:
 
     def __init__(self, packed: Batch) -> None:
         self.packed = packed
+        self._groups: HeadGroups | None = None
 
     @cached_property
     def bounds(self) -> Tensor:
         bounds: Tensor = self.packed["bounds"].int()
         return bounds
 
-    @cached_property
-    def groups(self) -> list[tuple[Tensor, Tensor]]:
-        return length_groups(self.packed)
-
-    @cached_property
-    def grouped_order(self) -> Tensor:
-        return torch.cat([tokens.flatten() for tokens, _ in self.groups])
-
-    @cached_property
-    def packed_order(self) -> Tensor:
-        return packed_order(self.groups)
+    def groups(self, heads: int) -> HeadGroups:
+        self._groups = self._groups or HeadGroups(self.packed, heads)
+        return self._groups
 
 
 def packed_attention(
@@ -52,8 +46,28 @@ def packed_attention(
     """[1, heads, T, e] three times to [1, T, heads, e]."""
     query, key, value = (part.squeeze(0).transpose(0, 1) for part in (query, key, value))
     scale = scaling or query.shape[-1] ** -0.5
-    attend = _fused if query.is_cuda and query.shape[-1] % 8 == 0 else _by_length_group
     return attend(query, key, value, layout, scale, dropout).unsqueeze(0), None
+
+
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, layout: Layout, scale: float, dropout: float
+) -> Tensor:
+    """On [T, heads, e]."""
+    if query.is_cuda and query.shape[-1] % 8 == 0:
+        return _fused(query, key, value, layout, scale, dropout)
+
+    def within_texts(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
+        if dropout or q.requires_grad:
+            return written_out_attention(q, k, v, bias, scale, dropout)
+        bias = None if bias is None else bias[None].to(q.dtype)
+        return scaled_dot_product_attention(q[None], k[None], v[None], bias, scale=scale)[0]
+
+    if len(layout.packed["bounds"]) == 2:  # one text
+        q, k, v = (part.transpose(0, 1) for part in (query, key, value))
+        return within_texts(q, k, v, None).transpose(0, 1)
+    groups = layout.groups(query.shape[1])
+    mixed = map(within_texts, *map(groups.split, (query, key, value)), groups.biases)
+    return groups.join(list(mixed)).view(query.shape)
 
 
 def _fused(
@@ -70,24 +84,3 @@ def _fused(
         query[None], key[None], value[None], None, *sizes, dropout, 0, True, scale=scale
     )[0]
     return batched.squeeze(0)
-
-
-def _by_length_group(
-    query: Tensor, key: Tensor, value: Tensor, layout: Layout, scale: float, dropout: float
-) -> Tensor:
-    sizes = [tokens.numel() for tokens, _ in layout.groups]
-    parts = (
-        part.index_select(0, layout.grouped_order).split(sizes) for part in (query, key, value)
-    )
-    mixed = []
-    for (_, mask), *group in zip(layout.groups, *parts, strict=True):
-        q, k, v = (part.unflatten(0, mask.shape).transpose(1, 2) for part in group)
-        visible = mask[:, None, None, :]
-        if dropout or q.requires_grad:  # on a CPU the fused kernel has a slow backward pass
-            hidden = torch.where(visible, 0.0, -torch.inf).to(q.dtype)
-            weights = ((q * scale) @ k.transpose(2, 3)).add_(hidden).softmax(-1)
-            result = cheap_dropout(weights, dropout) @ v
-        else:
-            result = nn.functional.scaled_dot_product_attention(q, k, v, visible, scale=scale)
-        mixed.append(result.transpose(1, 2).flatten(0, 1))
-    return torch.cat(mixed).index_select(0, layout.packed_order)

@@ -5,6 +5,7 @@ each text starts and ends), the constant `longest` and perhaps `segments` [T]. W
 filler texts and then empty ones follow the real texts.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,23 @@ def pack(texts: Ragged, padding: Padding = EXACT, segments: Array | None = None)
     return packed if segments is None else packed | {"segments": filled(segments)}
 
 
+def runs_of_texts(packed: Batch, size: int) -> Iterator[Batch]:
+    """Packs of whole texts and about `size` tokens, with `span` for their place in the whole."""
+    bounds = packed["bounds"].tolist()
+    first = 0
+    for last in range(1, len(bounds)):
+        start, end = bounds[first], bounds[last]
+        if last == len(bounds) - 1 or start + size <= end < bounds[-1]:
+            part = {name: packed[name][start:end] for name in ("ids", "segments") if name in packed}
+            yield part | {
+                "owners": packed["owners"][start:end] - first,
+                "bounds": packed["bounds"][first : last + 1] - start,
+                "longest": packed["longest"],
+                "span": slice(start, end),
+            }
+            first = last
+
+
 def positions(packed: Batch) -> Tensor:
     """Each token's place in its own text."""
     starts: Tensor = packed["bounds"][packed["owners"]]
@@ -70,15 +88,15 @@ def text_rectangle(packed: Batch, count: int) -> Rectangle:
     return tokens.clamp(max=len(packed["ids"]) - 1), mask
 
 
-def length_groups(packed: Batch, slack: float = 0.75) -> list[Rectangle]:
-    """Rectangles of texts whose lengths are within `slack` of their longest."""
+def length_groups(packed: Batch, slack: float = 0.75, multiple: int = 1) -> list[Rectangle]:
+    """Rectangles of texts whose lengths are within `slack` of a width that `multiple` divides."""
     bounds = packed["bounds"].cpu()
     lengths, order = bounds.diff().sort(descending=True, stable=True)
     sizes, device = lengths.tolist(), packed["ids"].device
     groups, first = [], 0
     while first < len(sizes) and sizes[first]:
-        width, last = sizes[first], first + 1
-        shortest = max(min(width * slack, width - 8), 1)
+        width, last = -(-sizes[first] // multiple) * multiple, first + 1
+        shortest = max(min(width * slack, width - max(8, multiple - 1)), 1)
         while last < len(sizes) and sizes[last] >= shortest:
             last += 1
         tokens, mask = as_rectangle(bounds[order[first:last]], lengths[first:last], width)

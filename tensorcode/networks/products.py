@@ -11,20 +11,24 @@ from torch import Tensor, nn
 _SMALLEST = 2**16
 
 
+def product(rows: Tensor, weight: Tensor, bias: Tensor | None, then: str = "none") -> Tensor:
+    """`then` may name an activation, such as "gelu"."""
+    result: Tensor = torch.ops.mkldnn._linear_pointwise.default(
+        rows, weight, bias, then, [], "none"
+    )
+    return result
+
+
 class QuickLinear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
+    @property
+    def is_quick(self) -> bool:
         weight = self.weight
-        if (
-            torch.is_grad_enabled()
-            or not weight.is_cpu
-            or weight.dtype != torch.float32
-            or torch.is_autocast_enabled("cpu")
-        ):
-            return nn.functional.linear(input, weight, self.bias)
-        result: Tensor = torch.ops.mkldnn._linear_pointwise(
-            input, weight, self.bias, "none", [], ""
-        )
-        return result
+        return weight.is_cpu and weight.dtype == torch.float32
+
+    def forward(self, input: Tensor) -> Tensor:
+        if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or not self.is_quick:
+            return nn.functional.linear(input, self.weight, self.bias)
+        return product(input, self.weight, self.bias)
 
 
 def quicken_products(model: nn.Module) -> None:

@@ -14,7 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
-from tensorcode.networks.dropout import dropout
+from tensorcode.networks.attention import written_out_attention
 
 # In half precision PyTorch prefers cuDNN's attention, which plans anew for every shape.
 _NOT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -151,9 +151,7 @@ def _attend(attention: Any, normed: Tensor, seen: Seen, bias: Tensor) -> Tensor:
     queries = _by_head(attention, attention.q(normed))
     rate, bias = attention.dropout if attention.training else 0.0, bias.to(queries.dtype)
     if queries.is_cpu and torch.is_grad_enabled():
-        # The fused CPU kernel has neither dropout nor a gradient for the bias.
-        weights = (queries @ seen.keys.transpose(2, 3)).add_(bias).softmax(-1)
-        mixed = dropout(weights, rate) @ seen.values
+        mixed = written_out_attention(queries, *seen, bias, 1.0, rate)
     else:
         with nullcontext() if queries.dtype == torch.float32 else sdpa_kernel(_NOT_CUDNN):
             mixed = scaled_dot_product_attention(queries, *seen, bias, rate, scale=1.0)

@@ -1,23 +1,34 @@
 """Each shortcut of the rankers computes what the plain way does."""
 
+import copy
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from tensorcode.networks.bags import bag_means
+from tensorcode.networks.bags import bag_means, sparse_gradients
 from tensorcode.networks.batches import EXACT, Padding, Ragged
 from tensorcode.networks.dropout import dropout
-from tensorcode.networks.encoder import token_states
-from tensorcode.networks.foundation import Foundation
+from tensorcode.networks.encoder import CPU_PASS, token_states
+from tensorcode.networks.flat_bert import FlatBert
+from tensorcode.networks.foundation import Foundation, sped_up
 from tensorcode.networks.losses import cross_entropy, kl_divergence
 from tensorcode.networks.packing import pack
+from tensorcode.networks.products import QuickLinear
 from tensorcode.networks.ranker import RankerNetwork, ranking_batch
 from tensorcode.networks.workspace import Workspace
+from tensorcode.tools import Investigator
 from tests import tiny
 
 token_rows = st.lists(st.lists(st.integers(0, 19), min_size=1, max_size=30), min_size=1, max_size=6)
+
+
+@pytest.fixture(scope="module")
+def bert_pair(tmp_path_factory):
+    source = Foundation.find(tiny.encoder(tmp_path_factory.mktemp("bert")))
+    return source.load_model("AutoModel"), source.load_model("AutoModel")
 
 
 @pytest.mark.parametrize("padding", [EXACT, Padding(static=True)])
@@ -32,15 +43,61 @@ def test_packed_encoding_equals_one_text_at_a_time(tmp_path, kind, padding):
 
 
 @given(token_rows)
+def test_packed_gradients_equal_those_of_one_text_at_a_time(bert_pair, rows):
+    plain, packed = bert_pair
+    weights = torch.randn(sum(map(len, rows)), plain.config.hidden_size)
+    one_by_one = torch.cat([plain(torch.tensor([row]))[0][0] for row in rows])
+    gradients = [
+        torch.autograd.grad((states * weights).sum(), list(model.encoder.parameters()))
+        for model, states in (
+            (plain, one_by_one),
+            (packed, token_states(packed, pack(Ragged.of(rows)))),
+        )
+    ]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta"])
+def test_flat_layers_and_several_passes_give_the_plain_models_states(tmp_path, kind):
+    folder = tiny.encoder(tmp_path, kind, hidden_size=256, intermediate_size=256)
+    plain = Foundation.find(folder).load_model("AutoModel")
+    flat = sped_up(copy.deepcopy(plain))
+    generator = torch.Generator().manual_seed(0)
+    sizes = torch.randint(1, 120, (60,), generator=generator).tolist()
+    rows = [torch.randint(20, (size,), generator=generator).tolist() for size in sizes]
+    assert sum(sizes) > 2 * CPU_PASS and not FlatBert.suits(flat)  # gradients are on
+    with torch.no_grad():
+        assert FlatBert.suits(flat) == (type(flat.pooler.dense) is QuickLinear)
+        for some in (rows, rows[:1]):
+            expected = torch.cat([plain(torch.tensor([row]))[0][0] for row in some])
+            states = token_states(flat, pack(Ragged.of(some)))
+            torch.testing.assert_close(states, expected, atol=1e-4, rtol=0)
+        assert not FlatBert.suits(flat.train())
+
+
+@given(token_rows)
 def test_sparse_bag_gradients_equal_dense_ones(rows):
     packed, gradients = pack(Ragged.of(rows)), []
     weights = torch.randn(len(rows), 4)
-    for existing in (None, torch.zeros(20, 4)):
-        table = nn.Parameter(torch.ones(20, 4))
-        table.grad = existing
-        (bag_means(table, packed["ids"], packed["bounds"]) * weights).sum().backward()
-        gradients.append(table.grad)
+    for sparse in (False, True):
+        table = nn.Embedding(20, 4)
+        table.weight.grad = torch.zeros(20, 4)
+        with sparse_gradients([table] * sparse):
+            (bag_means(table, packed["ids"], packed["bounds"]) * weights).sum().backward()
+        gradients.append(table.weight.grad)
     torch.testing.assert_close(*gradients)
+
+
+def test_a_plain_loop_may_clear_gradients_between_the_loss_and_its_backward_pass():
+    tool = Investigator({"vocabulary": ["a", "b"]})
+    optimizer, losses = torch.optim.AdamW(tool.parameters(), lr=0.01), []
+    hypotheses = [{"id": word, "text": word} for word in "ab"]
+    for _ in range(5):
+        losses.append(tool.loss({"question": "a", "hypotheses": hypotheses}, "a"))
+        optimizer.zero_grad()
+        losses[-1].backward()
+        optimizer.step()
+    assert losses[-1] < losses[0]
 
 
 @given(token_rows)
@@ -74,6 +131,16 @@ def test_cheap_dropout_has_the_right_rate_and_follows_the_seed():
     assert torch.equal(*results)
     assert (results[0] == 0).float().mean().item() == pytest.approx(0.1, abs=0.002)
     assert results[0].mean().item() == pytest.approx(1, abs=0.003)
+
+
+def test_cheap_dropout_draws_unrelated_masks_of_any_size():
+    torch.manual_seed(0)
+    ones = torch.ones(5_000_000)  # more than one window
+    first, second = (dropout(ones, 0.25) == 0 for _ in range(2))
+    for both in (first & second, first[1:] & first[:-1]):
+        assert both.float().mean().item() == pytest.approx(0.25**2, abs=0.001)
+    times_dropped = sum((dropout(ones[:50], 0.25) == 0).float() for _ in range(2_000))
+    assert ((times_dropped / 2_000 - 0.25).abs() < 0.05).all()
 
 
 def test_losses_ignore_padding_and_agree_with_pytorch():

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import torch
@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.networks.batches import Batch, Ragged
-from tensorcode.networks.encoder import TextEncoder
+from tensorcode.networks.encoder import TextEncoder, flat_states
+from tensorcode.networks.flat_bert import FlatBert
 from tensorcode.networks.inference import by_packs
 from tensorcode.networks.layers import evaluating
-from tensorcode.networks.lone_text import LoneText
-from tensorcode.networks.packing import mean_by_text
+from tensorcode.networks.packing import mean_by_text, pack
 from tensorcode.networks.stamp import weights_digest
 from tensorcode.text.answer_scores import answer_words
 from tensorcode.text.tokenizer import Tokens
@@ -24,7 +24,8 @@ from tensorcode.tools.part_config import provenance
 if TYPE_CHECKING:
     from tensorcode.tools.investigator import Investigator
 
-_lone: WeakKeyDictionary[nn.Module, tuple[str, LoneText]] = WeakKeyDictionary()
+_laid_out: WeakKeyDictionary[nn.Module, tuple[str, FlatBert]] = WeakKeyDictionary()
+_WIDEST_COPY = 512  # a larger model would gain little from a second copy of its weights
 _WORD_BUCKETS = 2048
 # Encoders that were not trained for retrieval put all texts close together. These show how close.
 _UNRELATED = (
@@ -74,13 +75,14 @@ class Embedder:
 
     def embed_query(self, text: str, digest: str) -> Tensor:
         """`embed` for one text, while the weights have this `digest`."""
-        if len(self._layers) != 1 or not LoneText.suits(getattr(self._layers[0], "model", None)):
-            return self.embed([text])[0]
-        (encoder,) = self._layers
-        if encoder not in _lone or _lone[encoder][0] != digest:
-            _lone[encoder] = digest, LoneText(encoder.model)
-        with torch.autocast("cpu", enabled=False):
-            states = _lone[encoder][1].states(self.tokenize([text])[0].ids)
+        model: Any = getattr(self._layers[0], "model", None) if len(self._layers) == 1 else None
+        with torch.no_grad():
+            if not FlatBert.suits(model) or model.config.hidden_size > _WIDEST_COPY:
+                return self.embed([text])[0]
+            if model not in _laid_out or _laid_out[model][0] != digest:
+                _laid_out[model] = digest, FlatBert(model, laid_out=True)
+            packed = pack(Ragged.of_ids(self.tokenize([text])))
+            states = flat_states(_laid_out[model][1], model, packed)
         return nn.functional.normalize(states.mean(0), dim=0)
 
     def _means(self, packed: Batch) -> Tensor:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorcode.errors import InputError
-from tensorcode.networks.lone_text import LoneText
+from tensorcode.networks.products import QuickLinear
 from tensorcode.tools import Investigator
 from tensorcode.tools.cognition import Assessment, Evidence
 from tensorcode.tools.cognition.embedding import Embedder
@@ -130,10 +130,10 @@ def test_memory_filled_in_bulk_is_searched_by_cosine_and_can_be_revised(tool):
 
 
 def test_the_quick_path_for_a_query_gives_the_same_vector(tmp_path):
-    encoder = tiny.encoder(tmp_path, hidden_size=64, intermediate_size=1024, initializer_range=0.3)
+    encoder = tiny.encoder(tmp_path, hidden_size=256, intermediate_size=256)
     tool = Investigator.from_retrieval_foundation(encoder, pooling="masked_mean", normalize=True)
     model, embedder = tool.episodic_encoder.encode.module.model, Embedder(tool)
-    if not LoneText.suits(model):
+    if type(model.encoder.layer[0].output.dense) is not QuickLinear:
         pytest.skip("needs AVX-512")
     for text in ("a", "why is the disk full"):
         quick = embedder.embed_query(text, embedder.digest())
