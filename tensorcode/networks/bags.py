@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tensorcode.networks.batches import Array
+
 
 @contextmanager
 def sparse_gradients(tables: Sequence[nn.Embedding]) -> Iterator[None]:
@@ -23,37 +25,47 @@ def sparse_gradients(tables: Sequence[nn.Embedding]) -> Iterator[None]:
 
 def bag_means(table: nn.Embedding, ids: Tensor, bounds: Tensor) -> Tensor:
     """[bags, d]: the mean of the rows `ids[bounds[i]:bounds[i + 1]]` for each i."""
-    if table.sparse:
-        means: Tensor = _SparseBagMeans.apply(table.weight, ids, bounds)
-        return means
-    return nn.functional.embedding_bag(ids, table.weight, bounds, include_last_offset=True)
+    sums = (_SparseBagSums.apply if table.sparse else _bag_sums)(table.weight, ids, bounds)
+    # Dividing here is several times as fast as the kernel's own means.
+    means: Tensor = sums.div_(
+        torch.from_numpy(np.maximum(_sizes(bounds), 1, dtype=np.float32)[:, None])
+    )
+    return means
 
 
-class _SparseBagMeans(torch.autograd.Function):
+def _sizes(bounds: Tensor) -> Array:
+    places = bounds.numpy()
+    sizes: Array = places[1:] - places[:-1]
+    return sizes
+
+
+def _bag_sums(rows: Tensor, ids: Tensor, bounds: Tensor) -> Tensor:
+    # For rows that could need a gradient, the kernel also prepares a backward pass.
+    rows = rows if torch.is_grad_enabled() else rows.detach()
+    return nn.functional.embedding_bag(ids, rows, bounds, mode="sum", include_last_offset=True)
+
+
+class _SparseBagSums(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, ids: Tensor, bounds: Tensor) -> Tensor:
-        ctx.save_for_backward(ids, bounds)
-        ctx.shape = table.shape
-        sums = nn.functional.embedding_bag(
-            ids, table.detach(), bounds, mode="sum", include_last_offset=True
-        )
-        return sums.div_(bounds.diff().clamp_(min=1).unsqueeze(1))
+        ctx.ids, ctx.sizes, ctx.shape = ids.numpy(), _sizes(bounds), table.shape
+        return _bag_sums(table, ids, bounds)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        ids, bounds = ctx.saved_tensors
-        sizes = bounds.diff()
         # Sorted by id, the bags that hold an id form a bag of gradient rows themselves.
-        pairs = np.sort(ids.numpy() << 32 | np.repeat(np.arange(len(sizes)), sizes.numpy()))
-        sorted_ids = pairs >> 32
-        starts = np.flatnonzero(np.diff(sorted_ids, prepend=-1))
-        rows = nn.functional.embedding_bag(
-            torch.from_numpy(pairs & 0xFFFFFFFF),
-            gradient / sizes.clamp(min=1).unsqueeze(1),
-            torch.from_numpy(starts),
-            mode="sum",
+        shift = len(ctx.sizes).bit_length()
+        kind = np.int32 if ctx.shape[0] << shift < 2**31 else np.int64
+        pairs = ctx.ids.astype(kind) << shift | np.arange(len(ctx.sizes), dtype=kind).repeat(
+            ctx.sizes
         )
-        read = torch.from_numpy(sorted_ids[starts]).unsqueeze(0)
+        pairs.sort()
+        ids, bags = pairs >> shift, pairs & (1 << shift) - 1
+        bounds = np.concatenate(
+            [[0], (ids[1:] != ids[:-1]).nonzero()[0] + 1, [len(ids)]], dtype=kind
+        )
+        rows = _bag_sums(gradient, torch.from_numpy(bags), torch.from_numpy(bounds))
+        read = torch.from_numpy(ids[bounds[:-1]].astype(np.int64)).unsqueeze(0)
         sparse = torch.sparse_coo_tensor(
             read, rows, ctx.shape, is_coalesced=True, check_invariants=False
         )

@@ -29,8 +29,8 @@ def pack(texts: Ragged, padding: Padding = EXACT, segments: Array | None = None)
         lengths = bounds[1:] - bounds[:-1]
 
     def filled(values: Array) -> Tensor:
-        result = np.zeros(total, np.int64)
-        result[:used] = values
+        result = np.empty(total, np.int64)
+        result[:used], result[used:] = values, 0
         return torch.from_numpy(result)
 
     packed = {

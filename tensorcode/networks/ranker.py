@@ -143,8 +143,10 @@ class RankerNetwork(nn.Module):
 
 
 def _embed_as_bags(table: nn.Embedding, batch: Batch) -> tuple[Tensor, Tensor]:
-    """One pass over the table, with each context token as a bag of one: no [T, d] is built."""
+    """No [T, d] is built. For one gradient, each context token joins as a bag of its own."""
     ids, bounds, context = batch["ids"], batch["bounds"], batch["context"]
+    if not torch.is_grad_enabled():
+        return table(ids[context]), bag_means(table, ids, bounds)
     singles = torch.arange(len(ids) + 1, len(ids) + context.numel() + 1)
     bags = bag_means(table, torch.cat([ids, ids[context.view(-1)]]), torch.cat([bounds, singles]))
     means, rows = bags.split([len(bounds) - 1, len(singles)])

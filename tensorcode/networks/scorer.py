@@ -1,26 +1,27 @@
 """The head that scores each candidate against one summary vector."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from tensorcode.networks.layers import Perceptron
+from tensorcode.networks.twin import Twin, suits_twin
 
 
 class Scorer(nn.Module):
     def __init__(self, dimensions: int) -> None:
         super().__init__()
         self.module = Perceptron(4 * dimensions, dimensions, 1)
+        self._twin = Twin()
 
     def forward(self, summary: Tensor, candidates: Tensor) -> Tensor:
         """[B, d] against [B, C, d], or [1, C, d] where the examples share them, to [B, C]."""
-        first, last = self.module.layers
-        q, c, d = summary.unsqueeze(1), candidates, summary.shape[1]
-        # Applying the first layer block by block spares q and a shared c from being repeated.
-        of_q, of_c, of_product, of_gap = first.weight.split(d, dim=1)
-        linear = nn.functional.linear
-        hidden = linear(q * c, of_product) + linear((q - c).abs(), of_gap)
-        hidden = hidden.add_(linear(q, of_q, first.bias)).add_(linear(c, of_c))
-        return linear(nn.functional.gelu(hidden), last.weight, last.bias).squeeze(2).float()
+        layers, (_, count, d) = self.module, candidates.shape
+        if suits_twin(summary, layers.layers[0].weight, count * d * d):
+            return torch.from_numpy(self._twin.run(_scores, layers, summary, candidates))
+        scores: Tensor = _scores(layers, summary, candidates).float()
+        return scores
 
     @torch.no_grad()
     def start_as_dot_product(self, scale: float) -> None:
@@ -44,3 +45,15 @@ class Scorer(nn.Module):
         last = self.module.layers[1]
         last.weight.mul_(scale)
         last.bias.mul_(scale).add_(shift)
+
+
+def _scores(layers: Any, summary: Any, candidates: Any) -> Any:
+    """The arithmetic, on tensors or on arrays."""
+    first, activation, last = layers
+    q, c, d = summary[:, None], candidates, summary.shape[1]
+    # Applying the first layer block by block spares q and a shared c from being repeated.
+    of_q, of_c, of_product, of_gap = first.weight.reshape(d, 4, d).swapaxes(0, 1)
+    hidden = (q * c) @ of_product.T + abs(q - c) @ of_gap.T
+    hidden += q @ of_q.T + first.bias
+    hidden += c @ of_c.T
+    return last(activation(hidden)).squeeze(2)

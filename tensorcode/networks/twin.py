@@ -5,7 +5,6 @@ a fraction of a PyTorch one. The `forward` may use only what tensors and arrays 
 """
 
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,20 @@ import torch
 from torch import Tensor, nn
 
 from tensorcode.networks.batches import Array
+
+# Above this many multiplications in one product, NumPy's BLAS would start threads of its own.
+_TINY_PRODUCT = 2**18
+
+
+def suits_twin(example: Tensor, weight: Tensor, multiplications: int) -> bool:
+    """For a batch of one whose largest product takes so many `multiplications`."""
+    return (
+        multiplications <= _TINY_PRODUCT
+        and torch.is_inference_mode_enabled()
+        and example.is_cpu
+        and example.shape[0] == 1
+        and example.dtype == weight.dtype == torch.float32
+    )
 
 
 def softmax(values: Any) -> Any:
@@ -23,21 +36,17 @@ def softmax(values: Any) -> Any:
     return powers / np.add.reduce(powers, -1, keepdims=True)
 
 
-class _Namespace(SimpleNamespace):
-    def __call__(self, *arguments: Any) -> Any:
-        return self.forward(self, *arguments)
-
-
-def _linear(layer: _Namespace, values: Array) -> Any:
+def _linear(layer: Any, values: Array) -> Any:
     product = values @ layer.weight.T
     return product if layer.bias is None else product + layer.bias
 
 
-def _gelu(_: _Namespace, values: Array) -> Any:
-    return nn.functional.gelu(torch.from_numpy(values)).numpy()  # NumPy has no erf
+def _gelu(_: Any, values: Array) -> Any:
+    errors = torch.from_numpy(values * 0.5**0.5).erf_().numpy()  # NumPy has no erf
+    return (errors + 1) * values * 0.5
 
 
-def _gru(cell: _Namespace, values: Array, state: Array) -> Any:
+def _gru(cell: Any, values: Array, state: Array) -> Any:
     d = state.shape[1]
     given, held = values @ cell.weight_ih.T + cell.bias_ih, state @ cell.weight_hh.T + cell.bias_hh
     gates = 1 / (1 + np.exp(-(given + held)[:, : 2 * d]))
@@ -45,8 +54,8 @@ def _gru(cell: _Namespace, values: Array, state: Array) -> Any:
     return new + gates[:, d:] * (state - new)
 
 
-def _in_turn(sequence: _Namespace, values: Array) -> Any:
-    for layer in sequence.children:
+def _in_turn(sequence: Any, values: Array) -> Any:
+    for layer in sequence:
         values = layer(values)
     return values
 
@@ -63,33 +72,32 @@ class Twin:
     """Views follow writes to the weights; a weight or layer that was replaced gets new ones."""
 
     def __init__(self) -> None:
-        self._built: tuple[_Namespace, list[Callable[[], bool]]] | None = None
+        self._built: tuple[Any, list[Any], list[Any], object] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()
 
-    def of(self, module: nn.Module) -> Any:
+    def run(self, function: Callable[..., Any], module: nn.Module, *tensors: Tensor) -> Any:
+        """`function(module, *tensors)` on arrays."""
         built = self._built
-        if built is None or not all(holds() for holds in built[1]):
-            conditions: list[Callable[[], bool]] = []
-            built = self._built = _mirror(module, conditions), conditions
-        return built[0]
+        if built is None or _identity(built[1], built[2]) != built[3]:
+            layers = [part._modules for part in module.modules() if part._modules]
+            weights = [part._parameters for part in module.modules() if part._parameters]
+            built = self._built = _mirror(module), layers, weights, _identity(layers, weights)
+        with np.errstate(all="ignore"):  # as in PyTorch, callers check the result
+            return function(built[0], *[tensor.numpy() for tensor in tensors])
 
 
-def _mirror(module: nn.Module, conditions: list[Callable[[], bool]]) -> _Namespace:
-    parameters, modules = module._parameters, module._modules
-    known_modules = dict(modules)
-    addresses = [tensor.data_ptr() for tensor in parameters.values() if tensor is not None]
-    if modules:
-        conditions.append(lambda: modules == known_modules)
-    if addresses:
-        conditions.append(
-            lambda: [t.data_ptr() for t in parameters.values() if t is not None] == addresses
-        )
-    children = {name: _mirror(child, conditions) for name, child in module.named_children()}
-    views = {name: t if t is None else t.detach().numpy() for name, t in parameters.items()}
+def _identity(layers: list[Any], weights: list[Any]) -> object:
+    parts = [part for named in layers for part in named.values()]
+    return parts, [t.data_ptr() for named in weights for t in named.values() if t is not None]
+
+
+def _mirror(module: nn.Module) -> Any:
+    children = {name: _mirror(child) for name, child in module.named_children()}
+    views = {name: t if t is None else t.detach().numpy() for name, t in module._parameters.items()}
     settings = {name: value for name, value in vars(module).items() if type(value) is int}
     forward = _FORWARDS.get(type(module).forward, type(module).forward)
-    return _Namespace(
-        **settings, **views, **children, children=list(children.values()), forward=forward
-    )
+    twin = type("Twin", (), {"__call__": forward, "__iter__": lambda _: iter(children.values())})()
+    vars(twin).update(settings | views | children)
+    return twin

@@ -9,11 +9,9 @@ from torch import Tensor, nn
 from tensorcode import checks
 from tensorcode.limits import MAX_DIMENSIONS, MAX_SLOTS, MAX_STEPS
 from tensorcode.networks.layers import Perceptron, Wrapped, linear, masked_mean
-from tensorcode.networks.twin import Twin, softmax
+from tensorcode.networks.twin import Twin, softmax, suits_twin
 
 ABLATIONS = ("zero", "bypass")
-# Above this many multiplications in one product, NumPy's BLAS would start threads of its own.
-_TINY_PRODUCT = 2**18
 
 
 def checked_ablation(ablation: object) -> str | None:
@@ -46,21 +44,12 @@ class Workspace(nn.Module):
 
     def forward(self, rows: Tensor, mask: Tensor) -> Reading:
         """Read finite rows [B, N, d]; each example needs one true in its mask [B, N]."""
-        if self._is_tiny(rows):
-            hidden = np.where(mask.numpy(), np.float32(0), np.float32(-np.inf))
-            twin = self._twin.of(self)
-            with np.errstate(all="ignore"):  # as in PyTorch, callers check the result
-                reading = _read(twin, twin.queries[None], rows.numpy(), hidden)
-            return Reading(*map(torch.from_numpy, reading))
-        slots = self.queries.expand(len(rows), -1, -1)
+        queries = self.queries
+        count, d = queries.shape
+        if suits_twin(rows, queries, count * d * max(3 * d, rows.shape[1])):
+            return Reading(*map(torch.from_numpy, self._twin.run(_read_one, self, rows, mask)))
+        slots = queries.expand(len(rows), -1, -1)
         return _read(self, slots, rows, torch.where(mask, 0.0, -torch.inf).to(rows.dtype))
-
-    def _is_tiny(self, rows: Tensor) -> bool:
-        if not torch.is_inference_mode_enabled() or not rows.is_cpu or len(rows) > 1:
-            return False
-        count, d = self.queries.shape
-        in_float32 = rows.dtype == self.queries.dtype == torch.float32
-        return in_float32 and count * d * max(3 * d, rows.shape[1]) <= _TINY_PRODUCT
 
     @torch.no_grad()
     def start_as_mean(self) -> None:
@@ -73,6 +62,10 @@ class Workspace(nn.Module):
         self.refine.weight_ih[2 * d :] = torch.eye(d)
         # An update gate that is almost shut, yet still has a gradient.
         self.refine.bias_ih[d : 2 * d] = -4.0
+
+
+def _read_one(twin: Any, rows: Any, mask: Any) -> Reading:
+    return _read(twin, twin.queries[None], rows, np.log(mask, dtype=np.float32))
 
 
 def _read(workspace: Any, slots: Any, rows: Any, hidden: Any) -> Reading:

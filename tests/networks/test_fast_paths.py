@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -18,6 +19,8 @@ from tensorcode.networks.losses import cross_entropy, kl_divergence
 from tensorcode.networks.packing import pack
 from tensorcode.networks.products import QuickLinear
 from tensorcode.networks.ranker import RankerNetwork, ranking_batch
+from tensorcode.networks.scorer import Scorer
+from tensorcode.networks.twin import suits_twin
 from tensorcode.networks.workspace import Workspace
 from tensorcode.tools import Investigator
 from tests import tiny
@@ -174,6 +177,24 @@ def test_the_numpy_twin_reads_as_the_workspace_does_whatever_happens_to_its_weig
     for change in changes:
         change()
         with torch.inference_mode():
-            assert workspace._is_tiny(rows)
+            assert suits_twin(rows, workspace.queries, 1)
             through_numpy = workspace(rows, mask)
         torch.testing.assert_close(through_numpy, workspace(rows, mask))
+
+
+@pytest.mark.parametrize("examples", [1, 3])
+def test_the_scorer_is_its_perceptron_on_the_joined_features(examples):
+    scorer, q, c = Scorer(8), torch.randn(examples, 1, 8), torch.randn(1, 5, 8)
+    plain = scorer.module(torch.cat(torch.broadcast_tensors(q, c, q * c, (q - c).abs()), 2))
+    torch.testing.assert_close(scorer(q[:, 0], c), plain.squeeze(2))
+    with torch.inference_mode():
+        torch.testing.assert_close(scorer(q[:, 0], c), plain.squeeze(2))
+
+
+@given(st.lists(st.integers(0, 150), min_size=1), st.data())
+def test_taking_rows_gives_each_in_turn_however_they_lie(sizes, data):
+    rows = [list(range(number, number + size)) for number, size in enumerate(sizes)]
+    chosen = data.draw(st.lists(st.integers(0, len(rows) - 1), min_size=1))
+    for order in (chosen, sorted(set(chosen))):
+        taken = Ragged.of(rows).take(np.array(order))
+        assert [taken[place].tolist() for place in range(len(order))] == [rows[n] for n in order]
