@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.networks.batches import Array
-from tensorcode.text.tokenizer import Tokens
+from tensorcode.networks.batches import TokenRows
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 DEFAULT_UNKNOWN_LIMIT = 0.25
@@ -25,9 +24,10 @@ class TokenCounts:
         self.unknown_id = unknown_id
         self.texts = self.cut = self.unspaced = self.tokens = self.unknown = 0
 
-    def add(self, texts: Sequence[str], tokens: Sequence[Tokens], ids: Array) -> None:
+    def add(self, texts: Sequence[str], tokens: TokenRows) -> None:
+        ids = tokens.ids.values
         self.texts += len(texts)
-        self.cut += sum(encoded.cut for encoded in tokens)
+        self.cut += int(tokens.cut.sum())
         self.unspaced += sum(not text.isascii() and bool(_UNSPACED.search(text)) for text in texts)
         self.tokens += len(ids)
         self.unknown += int((ids == self.unknown_id).sum())

@@ -12,7 +12,7 @@ import xxhash
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.files import blaming
-from tensorcode.networks.batches import Array, Batch, Padding, Ragged
+from tensorcode.networks.batches import Array, Batch, Padding, Ragged, renumbered
 from tensorcode.networks.pairs import among
 from tensorcode.text.vocabulary import build_vocabulary
 from tensorcode.tools.case_encoding import CaseTexts
@@ -180,13 +180,9 @@ class RankingDataModule(ToolDataModule):
         table, sets = tables["rows"], tables["rows"].array("set")[rows]
         contexts = table.ragged("context").take(rows)
         candidates = tables["sets"].ragged("candidates").take(sets if sets.any() else sets[:1])
-        used, local = np.unique(np.concatenate([contexts.values, candidates.values]), False, True)
-        batch = self.tool.rank.batch(
-            frozen.rows_of(used) if frozen else tables["texts"].ragged("tokens").take(used),
-            Ragged(local[: len(contexts.values)], contexts.offsets),
-            Ragged(local[len(contexts.values) :], candidates.offsets),
-            padding,
-        )
+        used, contexts, candidates = renumbered(contexts, candidates)
+        texts = frozen.rows_of(used) if frozen else tables["texts"].ragged("tokens").take(used)
+        batch = self.tool.rank.batch(texts, contexts, candidates, padding)
         if frozen:
             batch["states"] = frozen.states(batch["ids"])
         indices = table.ragged("target_index").take(rows)
@@ -221,10 +217,10 @@ class _TextNumbering:
             return found
 
         numbered = Ragged.of([[number(text) for text in row] for row in rows], np.int32)
-        tokens = self.tool.tokenize(new)
-        ids = Ragged.of_ids(tokens, np.int32)
-        self.table.append(tokens=ids)
-        self.counts.add(new, tokens, ids.values)
+        tokens = self.tool.token_rows(new)
+        ids = tokens.ids
+        self.table.append(tokens=Ragged(ids.values.astype(np.int32), ids.offsets))
+        self.counts.add(new, tokens)
         if len(numbers) > len(self._lengths):
             self._lengths = np.resize(self._lengths, 2 * len(numbers))
         self._lengths[known : len(numbers)] = ids.lengths

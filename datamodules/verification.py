@@ -11,7 +11,7 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike
-from tensorcode.networks.batches import Array, Batch, Padding, Ragged
+from tensorcode.networks.batches import Array, Batch, Padding, TokenRows
 from tensorcode.networks.packing import pack
 from tensorcode.tools.nli_labels import LABELS, label_named
 
@@ -68,15 +68,15 @@ class VerificationDataModule(ToolDataModule):
         with TableWriter(folder / "rows.arrow") as table:
             for chunk in chunks(self.record_sets[split]):
                 pairs = [(r.inputs["premise"], r.inputs["hypothesis"]) for r in chunk]
-                tokens = verifier.tokenize(pairs)
-                ids = Ragged.of_ids(tokens, np.int32)
+                tokens = TokenRows.of(verifier.tokenize(pairs), np.int32)
+                ids = tokens.ids
                 table.append(
                     ids=ids,
                     cost=ids.lengths,
                     label=np.array([verifier.labels[record.target] for record in chunk]),
                     weight=weights_of(chunk),
                 )
-                coverage.add([premise for premise, _ in pairs], tokens, ids.values)
+                coverage.add([premise for premise, _ in pairs], tokens)
                 for record in chunk:
                     counts[record.target] += 1
         if split == "train" and max(counts.values()) == sum(counts.values()):

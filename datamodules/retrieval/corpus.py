@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 
 from tensorcode.checks import Json
-from tensorcode.networks.batches import Array, Ragged
+from tensorcode.networks.batches import Array, Ragged, TokenRows
 from tensorcode.tools.retrieval_encoder import RetrievalEncoder
 
 from ..coverage import TokenCounts
@@ -29,9 +29,9 @@ def write_corpus(texts: Iterable[str], encoder: RetrievalEncoder, folder: Path) 
     with TableWriter(folder / _TABLE) as table:
         for chunk in chunks(_distinct(texts)):
             keys, documents = zip(*chunk, strict=True)
-            tokens = encoder.tokenize(documents)
-            ids = Ragged.of_ids(tokens, np.int32)
-            counts.add(documents, tokens, ids.values)
+            tokens = TokenRows.of(encoder.tokenize(documents), np.int32)
+            ids = tokens.ids
+            counts.add(documents, tokens)
             table.append(key=np.array(keys, np.uint64), text=text_column(documents), ids=ids)
     return counts.facts()
 

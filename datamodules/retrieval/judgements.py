@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from tensorcode.checks import Json
-from tensorcode.networks.batches import Array, Ragged
+from tensorcode.networks.batches import Array, Ragged, TokenRows
 from tensorcode.tools.retrieval_encoder import RetrievalEncoder
 
 from ..coverage import TokenCounts
@@ -23,9 +23,9 @@ def write_queries(records: Iterable[Record], encoder: RetrievalEncoder, folder: 
     with TableWriter(folder / "rows.arrow") as table:
         for chunk in chunks(records):
             queries = [record.inputs["query"] for record in chunk]
-            tokens = encoder.tokenize(queries)
-            ids = Ragged.of_ids(tokens, np.int32)
-            counts.add(queries, tokens, ids.values)
+            tokens = TokenRows.of(encoder.tokenize(queries), np.int32)
+            ids = tokens.ids
+            counts.add(queries, tokens)
             table.append(
                 ids=ids,
                 cost=ids.lengths,

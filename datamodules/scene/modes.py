@@ -10,7 +10,7 @@ from torch import nn
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.files import blaming
-from tensorcode.networks.batches import Array, Batch, Padding, Ragged
+from tensorcode.networks.batches import Array, Batch, Padding, Ragged, TokenRows
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.scene_describer import prompt_batch, target_batch
 from tensorcode.networks.scene_ranker import ClipRanker, scene_batch
@@ -101,9 +101,9 @@ class RankingTables:
         )
         with TableWriter(folder / f"{name}.arrow") as table:
             for chunk in chunks(texts):
-                tokens = self.mode.tokenize(chunk)
-                ids = Ragged.of_ids(tokens)
-                counts.add(chunk, tokens, ids.values)
+                tokens = TokenRows.of(self.mode.tokenize(chunk))
+                ids = tokens.ids
+                counts.add(chunk, tokens)
                 seen = perceive(ids)
                 table.append(values=Ragged(seen.values.ravel(), seen.offsets * seen.values[0].size))
 

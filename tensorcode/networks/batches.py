@@ -100,7 +100,9 @@ class Ragged:
         starts, ends = self.offsets[rows], self.offsets[rows + 1]
         offsets = offsets_of(ends - starts)
         if offsets[-1] > _LONG_ROW * len(rows):
-            slices = map(slice, starts.tolist(), ends.tolist())
+            # Rows that follow one another, as the texts of a record do, are copied as one.
+            edges = np.concatenate([[True], starts[1:] != ends[:-1], [True]])
+            slices = map(slice, starts[edges[:-1]].tolist(), ends[edges[1:]].tolist())
             return Ragged(np.concatenate(list(map(self.values.__getitem__, slices))), offsets)
         return Ragged(self.values[runs(starts, offsets)], offsets)
 
@@ -112,6 +114,23 @@ class Ragged:
         values = np.full(mask.shape, fill, dtype)
         values[mask] = self.values
         return torch.from_numpy(values), torch.from_numpy(mask)
+
+
+class TokenRows(NamedTuple):
+    ids: Ragged
+    cut: Array  # whether each text was longer than the limit
+
+    @classmethod
+    def of(cls, texts: Sequence[Tokens], dtype: type = np.int64) -> "TokenRows":
+        ids = Ragged.of_ids(texts, dtype)
+        return cls(ids, ids.lengths < [tokens.full_length for tokens in texts])
+
+
+def renumbered(first: Ragged, second: Ragged) -> tuple[Array, Ragged, Ragged]:
+    """The distinct values of both, in rising order, and both with places in that list instead."""
+    used, places = np.unique(np.concatenate([first.values, second.values]), return_inverse=True)
+    size = len(first.values)
+    return used, Ragged(places[:size], first.offsets), Ragged(places[size:], second.offsets)
 
 
 def sorted_batches(costs: Array, max_rows: int, max_cost: int) -> list[Array]:

@@ -4,11 +4,15 @@ import re
 import string
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import count, islice, repeat
+
+import numpy as np
 
 from tensorcode import checks
 from tensorcode.errors import InputError
 from tensorcode.text.tokenizer import Tokens
+from tensorcode.text.word_table import Array, WordTable
 
 UNKNOWN_ID = 0
 FOUNDATION_VOCABULARY = ["<foundation>"]
@@ -16,6 +20,7 @@ _WORD = re.compile(r"\w+|[^\w\s]")
 _PLAIN_BYTES = (string.ascii_letters + string.digits + "_ ").encode()
 _SHORT = 64
 _REMEMBERED_TEXTS = 20_000
+_CHARACTERS_AT_ONCE = 2**17  # their arrays stay in the cache
 
 
 def words(text: str) -> list[str]:
@@ -62,7 +67,8 @@ class Vocabulary:
         self._recent: dict[tuple[str, int], Tokens] = {}  # labels come back in every call
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_recent": {}}  # a pickled tool does not carry its inputs along
+        # A pickled tool does not carry its inputs along, nor the table that is quickly rebuilt.
+        return {"_ids": self._ids, "unknown_id": self.unknown_id, "_recent": {}}
 
     def __len__(self) -> int:
         """The number of ids, the unknown word included."""
@@ -82,3 +88,21 @@ class Vocabulary:
         if len(recent) > _REMEMBERED_TEXTS:
             recent.clear()
         return encoded
+
+    def encode_together(self, texts: Sequence[str], limit: int) -> tuple[Array, Array]:
+        """What `encode` gives, as all ids end to end and each text's full length."""
+        found, first, size = [], 0, 0
+        for last, text in enumerate(texts, 1):
+            size += len(text)
+            if size >= _CHARACTERS_AT_ONCE or last == len(texts):
+                found.append(self._table.look_up(texts[first:last], limit))
+                first, size = last, 0
+        ids, lengths = (np.concatenate(part, dtype=np.int64) for part in zip(*found, strict=True))
+        if lengths.all():
+            return ids, lengths
+        empty = lengths.clip(max=limit).cumsum()[lengths == 0]
+        return np.insert(ids, empty, UNKNOWN_ID), lengths.clip(1)
+
+    @cached_property
+    def _table(self) -> WordTable:
+        return WordTable(self._ids)

@@ -1,18 +1,26 @@
 """From checked cases to a ranker's batch and scores, with each distinct text encoded once."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain
-from typing import Any
+from itertools import chain, count
+from typing import Any, Self
 
 import numpy as np
 import torch
 
 from tensorcode.networks.bags import bag_means
-from tensorcode.networks.batches import Batch, Ragged, to_device
+from tensorcode.networks.batches import (
+    Array,
+    Batch,
+    Ragged,
+    TokenRows,
+    offsets_of,
+    renumbered,
+    to_device,
+)
 from tensorcode.networks.packing import mean_by_text
 from tensorcode.networks.ranker import RankerNetwork, Ranking
-from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.candidate_cache import CandidateCache
 
 
@@ -22,76 +30,91 @@ class CaseTexts:
     candidates: list[str]
 
 
-def similar_sizes(
-    cases: Sequence[CaseTexts], size: Callable[[str], int], most_rows: int
-) -> Iterator[list[int]]:
-    """Indices of cases to batch together, so that one long case does not pad many short ones."""
-    rows = [sum(map(size, case.context)) + len(case.candidates) for case in cases]
-    group: list[int] = []
-    for index in sorted(range(len(cases)), key=rows.__getitem__):
-        if group and rows[index] * (len(group) + 1) > most_rows:
-            yield group
-            group = []
-        group.append(index)
-    if group:
+@dataclass(slots=True)
+class EncodedCases:
+    """The distinct texts of some cases, and each case as the numbers of its texts."""
+
+    texts: list[str]
+    tokens: TokenRows
+    contexts: Ragged
+    candidates: Ragged  # a single row if all cases have the same
+
+    @classmethod
+    def of(cls, cases: Sequence[CaseTexts], tokenize: Callable[[list[str]], TokenRows]) -> Self:
+        numbers: dict[str, int] = defaultdict(count().__next__)
+
+        def numbered(rows: list[list[str]]) -> Ragged:
+            offsets = offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)))
+            found = map(numbers.__getitem__, chain.from_iterable(rows))
+            return Ragged(np.fromiter(found, np.int64, offsets[-1]), offsets)
+
+        lists = [case.candidates for case in cases]
+        contexts = numbered([case.context for case in cases])
+        candidates = numbered(lists[:1] if lists.count(lists[0]) == len(lists) else lists)
+        texts = list(numbers)
+        return cls(texts, tokenize(texts), contexts, candidates)
+
+    def of_contexts(self, by_text: Array) -> Ragged:
+        return Ragged(by_text[self.contexts.values], self.contexts.offsets)
+
+    def similar_sizes(self, most_rows: int) -> Iterator[list[int]]:
+        """Cases to batch together, so that one long case does not pad many short ones."""
+        if len(self.contexts) == 1:
+            yield [0]
+            return
+        rows = (self.of_contexts(self.tokens.ids.lengths).sums + self.candidates.lengths).tolist()
+        group: list[int] = []
+        for index in sorted(range(len(rows)), key=rows.__getitem__):
+            if group and rows[index] * (len(group) + 1) > most_rows:
+                yield group
+                group = []
+            group.append(index)
         yield group
 
+    def _some(self, group: list[int]) -> tuple[Array, Ragged, Ragged]:
+        rows, shared = np.array(group), len(self.candidates) == 1
+        candidates = self.candidates if shared else self.candidates.take(rows)
+        return renumbered(self.contexts.take(rows), candidates)
 
-def batch_of(
-    network: RankerNetwork,
-    cases: Sequence[CaseTexts],
-    tokens: Mapping[str, Tokens],
-    encoded: Sequence[str] = (),
-) -> tuple[Batch, list[str]]:
-    """The batch and its packed texts. Candidates in `encoded` are numbered after those."""
-    packed = dict.fromkeys(text for case in cases for text in case.context)
-    shared = all(case.candidates == cases[0].candidates for case in cases)
-    candidate_rows = [case.candidates for case in cases[: 1 if shared else None]]
-    skipped = set(encoded)
-    packed |= dict.fromkeys(text for row in candidate_rows for text in row if text not in skipped)
-    number = {text: index for index, text in enumerate(encoded, start=len(packed))}
-    number |= {text: index for index, text in enumerate(packed)}
-    batch = network.batch(
-        Ragged.of([tokens[text].ids for text in packed]),
-        Ragged.of([[number[text] for text in case.context] for case in cases]),
-        Ragged.of([[number[text] for text in row] for row in candidate_rows]),
-    )
-    return batch, list(packed)
+    def batch(self, network: RankerNetwork, group: list[int]) -> Batch:
+        used, contexts, candidates = self._some(group)
+        batch = network.batch(self.tokens.ids.take(used), contexts, candidates)
+        return to_device(batch, network.workspace.queries.device)
 
+    def rank_alone(self, network: RankerNetwork, ablation: str | None) -> Ranking:
+        """Rank the only case on a vocabulary. It needs no padding, so no batch is built."""
+        ids, contexts, candidates = self.tokens.ids, self.contexts.values, self.candidates.values
+        if len(ids) < len(contexts) + len(candidates):  # else they are in this order already
+            ids = ids.take(np.concatenate([contexts, candidates]))
+        size = int(ids.offsets[len(contexts)])
+        bounds = np.concatenate([np.arange(size), ids.offsets[len(contexts) :]])
+        table: Any = network.encode.module
+        bags = bag_means(table, torch.from_numpy(ids.values), torch.from_numpy(bounds))[None]
+        mask = torch.from_numpy(np.ones((1, size), bool))
+        return network.compare(bags[:, :size], bags[:, size:], mask, ablation)
 
-def rank_alone(
-    network: RankerNetwork, case: CaseTexts, tokens: Mapping[str, Tokens], ablation: str | None
-) -> Ranking:
-    """Rank one case on a vocabulary. It needs no padding, so no batch is built."""
-    context = [id_ for text in case.context for id_ in tokens[text].ids]
-    candidates = [tokens[text].ids for text in case.candidates]
-    size = len(context)
-    bounds = np.fromiter(chain(range(size), accumulate(map(len, candidates), initial=size)), int)
-    ids = np.fromiter(chain(context, *candidates), int, bounds[-1])
-    table: Any = network.encode.module
-    bags = bag_means(table, torch.from_numpy(ids), torch.from_numpy(bounds))[None]
-    mask = torch.from_numpy(np.ones((1, size), bool))
-    return network.compare(bags[:, :size], bags[:, size:], mask, ablation)
-
-
-def rank_with_cache(
-    network: RankerNetwork,
-    cases: Sequence[CaseTexts],
-    tokens: Mapping[str, Tokens],
-    cache: CandidateCache,
-    ablation: str | None,
-) -> Ranking:
-    """Rank on a foundation, without gradients, encoding only the candidates not met before."""
-    encoder, device = network.encode.module, network.workspace.queries.device
-    candidates = dict.fromkeys(text for case in cases for text in case.candidates)
-    known = cache.known(candidates, encoder)
-    batch, packed = batch_of(network, cases, tokens, list(known))
-    batch = to_device(batch, device)
-    batch["states"] = encoder(batch)
-    means = dict(zip(packed, mean_by_text(batch["states"], batch), strict=True))
-    cache.add({text: mean.clone() for text, mean in means.items() if text in candidates})
-    rows, projected = network.embed(batch)
-    if known:
-        stored = torch.stack(list(known.values())).to(projected.dtype)
-        projected = torch.cat([projected, network.projection(stored)])
-    return network.rank(rows, projected, batch, ablation)
+    def rank_with_cache(
+        self, network: RankerNetwork, group: list[int], cache: CandidateCache, ablation: str | None
+    ) -> Ranking:
+        """Rank on a foundation, without gradients, encoding only the candidates not met before."""
+        encoder, device = network.encode.module, network.workspace.queries.device
+        used, contexts, candidates = self._some(group)
+        texts = [self.texts[number] for number in used.tolist()]
+        in_context = set(contexts.values.tolist())
+        wanted = {text for number, text in enumerate(texts) if number not in in_context}
+        known = cache.known(wanted, encoder)
+        # The texts to encode come first, and the known ones are numbered after them.
+        order = np.argsort([text in known for text in texts], kind="stable")
+        places, new = order.argsort(), len(texts) - len(known)
+        texts = [texts[number] for number in order.tolist()]
+        contexts, candidates = (Ragged(places[r.values], r.offsets) for r in (contexts, candidates))
+        tokens = self.tokens.ids.take(used[order[:new]])
+        batch = to_device(network.batch(tokens, contexts, candidates), device)
+        batch["states"] = encoder(batch)
+        means = zip(texts[:new], mean_by_text(batch["states"], batch), strict=True)
+        cache.add({text: mean.clone() for text, mean in means if text in wanted})
+        context_rows, projected = network.embed(batch)
+        if known:
+            stored = torch.stack([known[text] for text in texts[new:]]).to(projected.dtype)
+            projected = torch.cat([projected, network.projection(stored)])
+        return network.rank(context_rows, projected, batch, ablation)

@@ -1,6 +1,7 @@
 """What Investigator, Decision and Planner share: scoring supplied candidates against evidence."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,8 +12,8 @@ from tensorcode import checks
 from tensorcode.artifacts.weights import is_loading
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.files import PathLike, blaming
-from tensorcode.networks.batches import to_device
+from tensorcode.files import PathLike
+from tensorcode.networks.batches import Ragged, TokenRows, offsets_of
 from tensorcode.networks.foundation import Foundation, config_json, max_positions
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.pairs import among
@@ -24,18 +25,14 @@ from tensorcode.text.tokenizer import Tokens
 from tensorcode.text.vocabulary import Vocabulary, refuse_unmatchable
 from tensorcode.tools.base import PretrainedModule, refuse_context
 from tensorcode.tools.candidate_cache import CandidateCache
-from tensorcode.tools.case_encoding import (
-    CaseTexts,
-    batch_of,
-    rank_alone,
-    rank_with_cache,
-    similar_sizes,
-)
+from tensorcode.tools.case_encoding import CaseTexts, EncodedCases
 from tensorcode.tools.ranker_config import ARCHITECTURES, DEFAULTS, build_ranker, token_limit
 from tensorcode.tools.ranking_inputs import Case, RankingKeys, checked_candidates, checked_case
 from tensorcode.tools.ranking_session import RankingSession
 
 Inputs = Mapping[str, Any]
+# From here on, splitting words on arrays is faster than splitting each text.
+_MANY_CHARACTERS = 2_000
 
 
 class Ranker(PretrainedModule):
@@ -120,9 +117,11 @@ class Ranker(PretrainedModule):
         if isinstance(inputs, Mapping | str):
             raise checks.refusal("inputs", "a list of inputs", inputs)
         given, cases, labels = list(inputs), [], self.labels
-        for index, one in enumerate(given):
-            with blaming(f"inputs[{index}]"):
+        try:
+            for one in given:
                 cases.append(self.case_of(one, labels))
+        except InputError as error:
+            raise InputError(f"inputs[{len(cases)}]: {error}") from None
         ranked = iter(self.receipts([c for c in cases if c.candidates], workspace_ablation))
         return [
             next(ranked) if case.candidates else self.without_candidates(one)
@@ -155,50 +154,49 @@ class Ranker(PretrainedModule):
     def tokenize(self, texts: Sequence[str]) -> list[Tokens]:
         return self.tokenizer.encode(texts, self.token_limit)
 
+    def token_rows(self, texts: Sequence[str]) -> TokenRows:
+        """`tokenize`, as arrays."""
+        limit = self.token_limit
+        if isinstance(self.tokenizer, Vocabulary) and sum(map(len, texts)) >= _MANY_CHARACTERS:
+            ids, lengths = self.tokenizer.encode_together(texts, limit)
+            return TokenRows(Ragged(ids, offsets_of(np.minimum(lengths, limit))), lengths > limit)
+        return TokenRows.of(self.tokenize(texts))
+
     def scored(self, inputs: Inputs) -> tuple[Case, Tensor]:
         """A case and its scores [1, C], with gradients and in the tool's current mode."""
         case = self.case_of(inputs)
         if not case.candidates:
             raise InputError(f"the input lacks the field {self.keys.candidates!r}")
-        texts = [self.texts_of(case)]
-        batch, _ = batch_of(self.rank, texts, self._tokens_of(texts))
-        return case, self.rank(to_device(batch, self.device)).scores
+        return case, self.rank(self._encoded([case]).batch(self.rank, [0])).scores
 
     def receipts(self, cases: Sequence[Case], ablation: str | None = None) -> list[Json]:
         ablation = checked_ablation(ablation)
-        texts = [self.texts_of(case) for case in cases]
-        tokens = self._tokens_of(texts)
-        cut = _cut(tokens)
+        if not cases:
+            return []
+        encoded, network = self._encoded(cases), self.rank
         receipts: list[Json] = [{}] * len(cases)
-        with evaluating(self.rank), torch.inference_mode():
-            for group in similar_sizes(texts, lambda t: len(tokens[t].ids), self.rank.batch_rows):
+        lengths, coverage = self._context_lengths_and_coverage(cases, encoded)
+        with evaluating(network), torch.inference_mode():
+            for group in encoded.similar_sizes(network.batch_rows):
                 with among(group):
-                    ranking = self._rank([texts[index] for index in group], tokens, ablation)
-                columns = self._columns(ranking, [len(texts[index].candidates) for index in group])
-                for index, row in zip(group, zip(*columns, strict=True), strict=True):
-                    context = [tokens[text].ids for text in texts[index].context]
-                    receipts[index] = self._receipt(cases[index], context, *row)
-                    receipts[index] |= self._coverage(cases[index], context, cut)
+                    ranking = self._rank(encoded, group, ablation)
+                columns = self._columns(ranking, [len(cases[index].candidates) for index in group])
+                for index, *row in zip(group, *columns, strict=True):
+                    receipts[index] = self._receipt(cases[index], lengths[index], *row)
+                    receipts[index] |= coverage[index]
         return receipts
 
-    def _tokens_of(self, cases: Sequence[CaseTexts]) -> dict[str, Tokens]:
-        distinct: dict[str, None] = {}
-        for case in cases:
-            distinct.update(dict.fromkeys(case.context + case.candidates))
-        return dict(zip(distinct, self.tokenize(list(distinct)), strict=True))
+    def _encoded(self, cases: Sequence[Case]) -> EncodedCases:
+        return EncodedCases.of([self.texts_of(case) for case in cases], self.token_rows)
 
-    def _rank(
-        self, cases: Sequence[CaseTexts], tokens: Mapping[str, Tokens], ablation: str | None
-    ) -> Ranking:
+    def _rank(self, encoded: EncodedCases, group: list[int], ablation: str | None) -> Ranking:
         network = self.rank
-        device = network.workspace.queries.device
         if isinstance(self.tokenizer, Vocabulary):
-            if len(cases) == 1 and device.type == "cpu":
-                return rank_alone(network, cases[0], tokens, ablation)
+            if len(encoded.contexts) == 1 and network.workspace.queries.is_cpu:
+                return encoded.rank_alone(network, ablation)
         elif network.reads_texts_alone:
-            return rank_with_cache(network, cases, tokens, self._cache, ablation)
-        batch, _ = batch_of(network, cases, tokens)
-        return network.forward(to_device(batch, device), ablation)
+            return encoded.rank_with_cache(network, group, self._cache, ablation)
+        return network.forward(encoded.batch(network, group), ablation)
 
     def _columns(self, ranking: Ranking, counts: list[int]) -> tuple[Any, ...]:
         scores, attention, relations = (part.float().cpu().numpy() for part in ranking)
@@ -212,7 +210,7 @@ class Ranker(PretrainedModule):
     def _receipt(
         self,
         case: Case,
-        context: list[list[int]],
+        context: list[int],
         scores: list[float],
         probabilities: list[float],
         attention: Any,
@@ -231,9 +229,9 @@ class Ranker(PretrainedModule):
                 for candidate, score in zip(case.candidates, scores, strict=False)
             ]
         unsourced = len(context) - len(case.evidence)
-        source_ids: list[str | None] = [None] * sum(map(len, context[:unsourced]))
-        for source, ids in zip(case.evidence, context[unsourced:], strict=True):
-            source_ids += [source["source_id"]] * len(ids)
+        source_ids: list[str | None] = [None] * sum(context[:unsourced])
+        for source, length in zip(case.evidence, context[unsourced:], strict=True):
+            source_ids += [source["source_id"]] * length
         return {
             "selected_id": candidates[scores.index(max(scores))]["id"],
             "candidates": candidates,
@@ -245,13 +243,26 @@ class Ranker(PretrainedModule):
 
     def coverage(self, case: Case) -> Json:
         """The receipt's fields that say what was cut, and how much was unknown to the tokenizer."""
-        texts = self.texts_of(case)
-        tokens = self._tokens_of([texts])
-        return self._coverage(case, [tokens[text].ids for text in texts.context], _cut(tokens))
+        return self._context_lengths_and_coverage([case], self._encoded([case]))[1][0]
 
-    def _coverage(self, case: Case, context: list[list[int]], cut: set[str]) -> Json:
-        unknown_id: Any = self.tokenizer.unknown_id
-        unknown = sum([ids.count(unknown_id) for ids in context])
+    def _context_lengths_and_coverage(
+        self, cases: Sequence[Case], encoded: EncodedCases
+    ) -> tuple[list[list[int]], list[Json]]:
+        (ids, is_cut), unknown_id = encoded.tokens, self.tokenizer.unknown_id
+        cut = {encoded.texts[number] for number in is_cut.nonzero()[0].tolist()}
+        numbers, bounds = encoded.contexts.values.tolist(), encoded.contexts.offsets.tolist()
+        # Contexts are numbered first, so their tokens lead.
+        offsets = ids.offsets[: max(numbers) + 2].tolist()
+        values = ids.values[: offsets[-1]].tolist()
+        lengths, coverage = [], []
+        for case, (first, last) in zip(cases, pairwise(bounds), strict=True):
+            context = [values[offsets[n] : offsets[n + 1]] for n in numbers[first:last]]
+            lengths.append(list(map(len, context)))
+            unknown = sum([text.count(unknown_id) for text in context])
+            coverage.append(self._coverage(case, cut, unknown / max(sum(lengths[-1]), 1)))
+        return lengths, coverage
+
+    def _coverage(self, case: Case, cut: set[str], unknown_share: float) -> Json:
         truncated = {
             self.keys.task: case.task in cut,
             "source_ids": [s["source_id"] for s in case.evidence if s["text"] in cut],
@@ -260,9 +271,5 @@ class Ranker(PretrainedModule):
         return {
             "input_truncated": any(truncated.values()),
             "truncated": truncated,
-            "unknown_token_share": unknown / max(sum(map(len, context)), 1),
+            "unknown_token_share": unknown_share,
         }
-
-
-def _cut(tokens: Mapping[str, Tokens]) -> set[str]:
-    return {text for text, (ids, full_length, _) in tokens.items() if full_length > len(ids)}

@@ -80,31 +80,38 @@ def checked_candidates(value: object, field: str, maximum: int = MAX_CANDIDATES)
 
 
 def _named_texts(entries: list[Any], field: str, id_key: str) -> list[Json]:
+    if _are_simple(entries, id_key):
+        return list(map(dict.copy, entries))
     copies, seen = [], set()
     for index, entry in enumerate(entries):
-        if _is_simple(entry, id_key):
-            copy = entry.copy()
-        else:
-            where = f"{field}[{index}]"
-            copy = checks.plain(checks.fields(entry, where, (id_key, "text")), where)
-            checks.identifier(copy[id_key], f"{where}.{id_key}")
-            checks.text(copy["text"], f"{where}.text")
+        where = f"{field}[{index}]"
+        copy = checks.plain(checks.fields(entry, where, (id_key, "text")), where)
+        checks.identifier(copy[id_key], f"{where}.{id_key}")
+        checks.text(copy["text"], f"{where}.text")
         if copy[id_key] in seen:
-            raise InputError(f"{field}[{index}].{id_key} repeats {copy[id_key]!r:.60}")
+            raise InputError(f"{where}.{id_key} repeats {copy[id_key]!r:.60}")
         seen.add(copy[id_key])
         copies.append(copy)
     return copies
 
 
-def _is_simple(entry: Any, id_key: str) -> bool:
-    """The usual entry, which needs no deep copy and no name for an error."""
-    if type(entry) is not dict or len(entry) != 2:
-        return False
-    name, text = entry.get(id_key), entry.get("text")
-    if type(name) is not str or type(text) is not str or not name:
-        return False
-    is_text = 0 < len(text) <= MAX_TEXT_CHARACTERS and not text.isspace()
-    return is_text and name.isascii() and (text.isascii() or checks.is_encodable(text))
+def _are_simple(entries: list[Any], id_key: str) -> bool:
+    """The usual, faultless entries, which need no deep copy and no names for errors."""
+    names = set()
+    for entry in entries:
+        if type(entry) is not dict or len(entry) != 2:
+            return False
+        name, text = entry.get(id_key), entry.get("text")
+        if type(name) is not str or type(text) is not str or not name:
+            return False
+        if not (name.isascii() or checks.is_encodable(name)):
+            return False
+        if not text or len(text) > MAX_TEXT_CHARACTERS or text.isspace():
+            return False
+        if not (text.isascii() or checks.is_encodable(text)):
+            return False
+        names.add(name)
+    return len(names) == len(entries)
 
 
 def checked_dialogue(value: object) -> list[Json]:

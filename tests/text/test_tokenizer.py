@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tensorcode import checks
 from tensorcode.text.prompts import Prompts
 from tensorcode.text.tokenizer import StoredTokenizer
 from tensorcode.text.vocabulary import Vocabulary, build_vocabulary, refuse_unmatchable, words
@@ -48,3 +49,32 @@ def test_prompts_refuse_placeholders_that_nothing_fills():
 def test_words_are_the_matches_of_the_formats_pattern(text):
     for length in (text, text * 20):
         assert words(length) == re.findall(r"\w+|[^\w\s]", length.casefold())
+
+
+awkward = st.text("aAbß_ .,\t\x00\x1c\u00a0\u0301½²—中İǅ\U0001f600\ud800", max_size=40)
+long_words = st.lists(st.text("ab", min_size=7, max_size=18), max_size=9).map(" ".join)
+
+
+@given(st.lists(st.text() | awkward | long_words, min_size=1), st.integers(1, 12), st.data())
+def test_words_found_on_arrays_are_those_found_one_by_one(texts, limit, data):
+    known = [word for word in build_vocabulary(texts, 1000) if data.draw(st.booleans())]
+    lookalikes = [spelling for word in known for spelling in (word + "\0", word[:16], word[:8])]
+    entries = dict.fromkeys(["a b", *lookalikes[::2], *known])
+    vocabulary = Vocabulary([entry for entry in entries if checks.is_encodable(entry)])
+    expected, (ids, lengths) = (
+        vocabulary.encode(texts, limit),
+        vocabulary.encode_together(texts, limit),
+    )
+    assert ids.tolist() == [id_ for tokens in expected for id_ in tokens.ids]
+    assert lengths.tolist() == [tokens.full_length for tokens in expected]
+
+
+def test_a_large_vocabulary_finds_the_words_that_share_a_slot_and_every_character():
+    entries = [f"w{number}" for number in range(30_000)]
+    texts = [
+        " ".join(f"W{n}" for n in range(start, start + 100)) for start in range(0, 60_000, 100)
+    ]
+    texts += ["a".join(map(chr, range(start, start + 64))) for start in range(0, 0x20000, 64)]
+    vocabulary = Vocabulary(entries + build_vocabulary(texts[600:1400], 30_000))
+    ids, _ = vocabulary.encode_together(texts, 200)
+    assert ids.tolist() == [id_ for tokens in vocabulary.encode(texts, 200) for id_ in tokens.ids]
