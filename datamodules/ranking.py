@@ -1,7 +1,6 @@
 """What the feedback and outcome DataModules share: cases as token tables, and their batches."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -72,10 +71,10 @@ class RankingDataModule(ToolDataModule):
         return cut_among_labelled(whole, cut) if self.teacher else cut(whole)
 
     def vocabulary(self, first_texts: list[str], size: int) -> list[str]:
-        """The commonest words of these texts and the training split, counted once."""
+        """The words of these texts and the commonest of the training split, counted once."""
 
         def count(_: Path) -> Json:
-            return {"words": build_vocabulary(chain(first_texts, self.training_texts()), size)}
+            return {"words": build_vocabulary(self.training_texts(), size, first_texts)}
 
         key = [self.record_sets["train"].identity, self.evidence, self.seed, first_texts, size]
         words: list[str] = prepared(self.cache_dir, key, count)[1]["words"]

@@ -5,7 +5,7 @@ import string
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import count, islice, repeat
+from itertools import chain, count, filterfalse, islice, repeat
 
 import numpy as np
 
@@ -38,12 +38,21 @@ def words(text: str) -> list[str]:
     return folded.split()
 
 
-def build_vocabulary(texts: Iterable[str], max_size: int, min_count: int = 1) -> list[str]:
-    """The commonest words; ties go to the word seen first."""
+def build_vocabulary(texts: Iterable[str], max_size: int, needed: Sequence[str] = ()) -> list[str]:
+    """The commonest words; ties go to the word seen first.
+
+    The words of the `needed` texts take the places of the rarest, however rare they are.
+    """
     counts: Counter[str] = Counter()
-    for text in texts:
+    for text in chain(needed, texts):
         counts.update(words(text))
-    return [word for word, count in counts.most_common(max_size) if count >= min_count]
+    chosen = [word for word, _ in counts.most_common(max_size)]
+    kept = dict.fromkeys(word for text in needed for word in words(text))
+    missing = list(filterfalse(set(chosen).__contains__, kept))
+    for place in reversed(range(len(chosen))):
+        if missing and chosen[place] not in kept:
+            chosen[place] = missing.pop()
+    return chosen + missing
 
 
 def refuse_unmatchable(entries: Iterable[str]) -> None:

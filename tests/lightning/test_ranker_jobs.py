@@ -212,3 +212,13 @@ def test_calibration_mends_probabilities_and_changes_no_choice(tmp_path):
     assert fitted["temperature"] < 1 and "temperature" not in plain
     before, after = plain["metrics"]["val"], fitted["metrics"]["val"]
     assert after["accuracy"] == before["accuracy"] and after["ece"] < before["ece"] / 2
+
+
+def test_labels_stay_apart_when_the_texts_have_more_words_than_the_vocabulary(tmp_path):
+    rows = [{"text": row["text"], "label": f"l{n % 9}"} for n, row in enumerate(tickets(90))]
+    data = f"data.train={write_jsonl(tmp_path / 'train.jsonl', rows)}"
+    small = ("model.vocabulary_size=15", "trainer.max_steps=2", *SMALL)
+    train(tmp_path / "run", "tool=decision", data, *small)
+    tool = Decision.from_pretrained(tmp_path / "run" / "artifact")
+    assert [label["text"] for label in tool.labels] == [f"l{n}" for n in range(9)]
+    assert len(tool.config["vocabulary"]) == 15

@@ -40,6 +40,13 @@ def test_every_word_of_a_built_vocabulary_can_match(texts):
     assert len(set(entries)) == len(entries)
 
 
+def test_needed_words_displace_the_rarest_and_leave_the_others_their_ids():
+    texts = ["a a a b b c c d"]
+    assert build_vocabulary(texts, 3) == ["a", "b", "c"]
+    assert build_vocabulary(texts, 3, ["x"]) == ["a", "b", "x"]
+    assert set(build_vocabulary(texts, 2, ["x y", "z a"])) == {"a", "x", "y", "z"}
+
+
 def test_prompts_refuse_placeholders_that_nothing_fills():
     with pytest.raises(ValueError, match=r"prompts\.dialogue uses \['task'\]"):
         Prompts({"dialogue": "${task}"})
