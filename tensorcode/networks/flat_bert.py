@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from tensorcode.networks.packed_attention import Layout, attend
-from tensorcode.networks.products import QuickLinear, product
+from tensorcode.networks.products import QuickLinear, product, suits_onednn
 
 _KINDS = {"bert", "roberta", "xlm-roberta"}
 _TYPICAL_QUERY = 16  # tokens
@@ -45,14 +45,15 @@ class FlatBert:
         config: Any = getattr(model, "config", None)
         if getattr(config, "model_type", None) not in _KINDS:
             return False
-        if model.training or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
-            return False
         return (
-            config.hidden_act == "gelu"
+            not model.training
+            and config.hidden_act == "gelu"
             and not config.is_decoder
             and all(
                 # Adapters replace a layer, and sharding its `forward`.
-                type(linear) is QuickLinear and "forward" not in vars(linear) and linear.is_quick
+                type(linear) is QuickLinear
+                and "forward" not in vars(linear)
+                and suits_onednn(linear.weight)
                 for layer in model.encoder.layer
                 for linear in _linears(layer)
             )

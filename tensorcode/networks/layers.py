@@ -9,6 +9,8 @@ from typing import Any, Generic, Self, TypeVar
 import torch
 from torch import Tensor, nn
 
+from tensorcode.networks.products import QuickLinear
+
 Inner = TypeVar("Inner", bound=nn.Module)
 
 
@@ -25,7 +27,7 @@ class Wrapped(nn.Module, Generic[Inner]):
 
 
 def linear(inputs: int, outputs: int, *, bias: bool = True) -> Wrapped[nn.Linear]:
-    return Wrapped(nn.Linear(inputs, outputs, bias=bias))
+    return Wrapped(QuickLinear(inputs, outputs, bias=bias))
 
 
 class Perceptron(nn.Sequential):
@@ -33,7 +35,7 @@ class Perceptron(nn.Sequential):
 
     def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
         super().__init__()
-        self.extend([nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs)])
+        self.extend([QuickLinear(inputs, hidden), nn.GELU(), QuickLinear(hidden, outputs)])
 
     @property
     def layers(self) -> tuple[nn.Linear, nn.Linear]:

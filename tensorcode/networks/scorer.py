@@ -1,12 +1,18 @@
 """The head that scores each candidate against one summary vector."""
 
+from functools import partial
+from itertools import repeat
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from tensorcode.networks.layers import Perceptron
-from tensorcode.networks.twin import Twin, suits_twin
+from tensorcode.networks.twin import Twin, affine, suits_twin
+
+# Without gradients, a CPU scores so many values at a time, which stay in its caches.
+_CACHED_VALUES = 2**19
+_FEWEST_ROWS = 4
 
 
 class Scorer(nn.Module):
@@ -19,9 +25,13 @@ class Scorer(nn.Module):
         """[B, d] against [B, C, d], or [1, C, d] where the examples share them, to [B, C]."""
         layers, (_, count, d) = self.module, candidates.shape
         if suits_twin(summary, layers.layers[0].weight, count * d * d):
-            return torch.from_numpy(self._twin.run(_scores, layers, summary, candidates))
-        scores: Tensor = _scores(layers, summary, candidates).float()
-        return scores
+            return torch.from_numpy(self._twin.run(scores_of, layers, summary, candidates))
+        rows = max(_CACHED_VALUES // (count * d), _FEWEST_ROWS)
+        if torch.is_grad_enabled() or not summary.is_cpu or len(summary) <= rows:
+            scores: Tensor = scores_of(layers, summary, candidates).float()
+            return scores
+        own = candidates.split(rows) if len(candidates) > 1 else repeat(candidates)
+        return torch.cat(list(map(partial(scores_of, layers), summary.split(rows), own))).float()
 
     @torch.no_grad()
     def start_as_dot_product(self, scale: float) -> None:
@@ -47,13 +57,14 @@ class Scorer(nn.Module):
         last.bias.mul_(scale).add_(shift)
 
 
-def _scores(layers: Any, summary: Any, candidates: Any) -> Any:
+def scores_of(layers: Any, summary: Any, candidates: Any) -> Any:
     """The arithmetic, on tensors or on arrays."""
     first, activation, last = layers
     q, c, d = summary[:, None], candidates, summary.shape[1]
     # Applying the first layer block by block spares q and a shared c from being repeated.
     of_q, of_c, of_product, of_gap = first.weight.reshape(d, 4, d).swapaxes(0, 1)
-    hidden = (q * c) @ of_product.T + abs(q - c) @ of_gap.T
-    hidden += q @ of_q.T + first.bias
-    hidden += c @ of_c.T
+    hidden = affine(q * c, of_product)
+    hidden += affine(abs(q - c), of_gap)
+    hidden += affine(q, of_q, first.bias)
+    hidden += affine(c, of_c)
     return last(activation(hidden)).squeeze(2)

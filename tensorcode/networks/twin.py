@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from tensorcode.networks.batches import Array
+from tensorcode.networks.products import QuickLinear, quick_linear
 
 # Above this many multiplications in one product, NumPy's BLAS would start threads of its own.
 _TINY_PRODUCT = 2**18
@@ -36,9 +37,15 @@ def softmax(values: Any) -> Any:
     return powers / np.add.reduce(powers, -1, keepdims=True)
 
 
+def affine(values: Any, weight: Any, bias: Any = None) -> Any:
+    """A linear layer's arithmetic, on tensors or on arrays."""
+    if isinstance(values, Tensor):
+        return quick_linear(values, weight, bias)
+    return values @ weight.T if bias is None else values @ weight.T + bias
+
+
 def _linear(layer: Any, values: Array) -> Any:
-    product = values @ layer.weight.T
-    return product if layer.bias is None else product + layer.bias
+    return affine(values, layer.weight, layer.bias)
 
 
 def _gelu(_: Any, values: Array) -> Any:
@@ -62,6 +69,7 @@ def _in_turn(sequence: Any, values: Array) -> Any:
 
 _FORWARDS: dict[Any, Callable[..., Any]] = {
     nn.Linear.forward: _linear,
+    QuickLinear.forward: _linear,
     nn.GELU.forward: _gelu,
     nn.GRUCell.forward: _gru,
     nn.Sequential.forward: _in_turn,
@@ -71,21 +79,28 @@ _FORWARDS: dict[Any, Callable[..., Any]] = {
 class Twin:
     """Views follow writes to the weights; a weight or layer that was replaced gets new ones."""
 
-    def __init__(self) -> None:
+    def __init__(self, *parts: str) -> None:
+        """Of the whole module, or only of the `parts` that are named."""
+        self._parts = parts
         self._built: tuple[Any, list[Any], list[Any], object] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), ()
+        return type(self), self._parts
 
     def run(self, function: Callable[..., Any], module: nn.Module, *tensors: Tensor) -> Any:
         """`function(module, *tensors)` on arrays."""
         built = self._built
         if built is None or _identity(built[1], built[2]) != built[3]:
-            layers = [part._modules for part in module.modules() if part._modules]
-            weights = [part._parameters for part in module.modules() if part._parameters]
-            built = self._built = _mirror(module), layers, weights, _identity(layers, weights)
+            built = self._built = self._build(module)
         with np.errstate(all="ignore"):  # as in PyTorch, callers check the result
             return function(built[0], *[tensor.numpy() for tensor in tensors])
+
+    def _build(self, module: nn.Module) -> tuple[Any, list[Any], list[Any], object]:
+        parts = nn.ModuleDict({name: getattr(module, name) for name in self._parts})
+        mirrored = parts if self._parts else module
+        layers = [part._modules for part in (module, *mirrored.modules()) if part._modules]
+        weights = [part._parameters for part in mirrored.modules() if part._parameters]
+        return _mirror(mirrored), layers, weights, _identity(layers, weights)
 
 
 def _identity(layers: list[Any], weights: list[Any]) -> object:

@@ -44,12 +44,18 @@ class Workspace(nn.Module):
 
     def forward(self, rows: Tensor, mask: Tensor) -> Reading:
         """Read finite rows [B, N, d]; each example needs one true in its mask [B, N]."""
+        if self.is_tiny(rows):
+            return Reading(*map(torch.from_numpy, self._twin.run(read_one, self, rows, mask)))
+        slots = self.queries.expand(len(rows), -1, -1)
+        return _read(self, slots, rows, torch.where(mask, 0.0, -torch.inf).to(rows.dtype))
+
+    def is_tiny(self, rows: Tensor, candidates: int = 0) -> bool:
+        """Whether reading these rows, and scoring so many candidates, is faster on arrays."""
         queries = self.queries
         count, d = queries.shape
-        if suits_twin(rows, queries, count * d * max(3 * d, rows.shape[1])):
-            return Reading(*map(torch.from_numpy, self._twin.run(_read_one, self, rows, mask)))
-        slots = queries.expand(len(rows), -1, -1)
-        return _read(self, slots, rows, torch.where(mask, 0.0, -torch.inf).to(rows.dtype))
+        return suits_twin(
+            rows, queries, d * max(count * 3 * d, count * rows.shape[1], candidates * d)
+        )
 
     @torch.no_grad()
     def start_as_mean(self) -> None:
@@ -64,7 +70,7 @@ class Workspace(nn.Module):
         self.refine.bias_ih[d : 2 * d] = -4.0
 
 
-def _read_one(twin: Any, rows: Any, mask: Any) -> Reading:
+def read_one(twin: Any, rows: Any, mask: Any) -> Reading:
     return _read(twin, twin.queries[None], rows, np.log(mask, dtype=np.float32))
 
 

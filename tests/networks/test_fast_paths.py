@@ -15,12 +15,12 @@ from tensorcode.networks.dropout import dropout
 from tensorcode.networks.encoder import CPU_PASS, token_states
 from tensorcode.networks.flat_bert import FlatBert
 from tensorcode.networks.foundation import Foundation, sped_up
+from tensorcode.networks.layers import Wrapped
 from tensorcode.networks.losses import cross_entropy, kl_divergence
 from tensorcode.networks.packing import pack
 from tensorcode.networks.products import QuickLinear
 from tensorcode.networks.ranker import RankerNetwork, ranking_batch
 from tensorcode.networks.scorer import Scorer
-from tensorcode.networks.twin import suits_twin
 from tensorcode.networks.workspace import Workspace
 from tensorcode.tools import Investigator
 from tests import tiny
@@ -177,14 +177,27 @@ def test_the_numpy_twin_reads_as_the_workspace_does_whatever_happens_to_its_weig
     for change in changes:
         change()
         with torch.inference_mode():
-            assert suits_twin(rows, workspace.queries, 1)
+            assert workspace.is_tiny(rows)
             through_numpy = workspace(rows, mask)
         torch.testing.assert_close(through_numpy, workspace(rows, mask))
 
 
-@pytest.mark.parametrize("examples", [1, 3])
-def test_the_scorer_is_its_perceptron_on_the_joined_features(examples):
-    scorer, q, c = Scorer(8), torch.randn(examples, 1, 8), torch.randn(1, 5, 8)
+def test_the_numpy_twin_ranks_as_the_network_does_after_a_layer_is_replaced():
+    network, mask = RankerNetwork(20, 8, 2, 2), torch.ones(1, 5, dtype=torch.bool)
+    rows, means = torch.randn(2, 1, 5, 8)
+    for _ in range(2):
+        with torch.inference_mode():
+            assert network.workspace.is_tiny(rows, 5)
+            through_numpy = network.compare(rows, means, mask, None)
+        torch.testing.assert_close(through_numpy, network.compare(rows, means, mask, None))
+        network.query = Wrapped(nn.Linear(8, 8))
+
+
+@pytest.mark.parametrize(
+    ("examples", "lists", "count"), [(1, 1, 5), (9, 1, 5), (9, 1, 4000), (9, 9, 4000)]
+)
+def test_the_scorer_is_its_perceptron_on_the_joined_features(examples, lists, count):
+    scorer, q, c = Scorer(32), torch.randn(examples, 1, 32), torch.randn(lists, count, 32)
     plain = scorer.module(torch.cat(torch.broadcast_tensors(q, c, q * c, (q - c).abs()), 2))
     torch.testing.assert_close(scorer(q[:, 0], c), plain.squeeze(2))
     with torch.inference_mode():
