@@ -56,6 +56,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         print(__version__ if name == "--version" else help_text())
         return
     from .failures import explained
+    from .interpreter import tune_interpreter
+
+    if argv is None:  # else the process is the caller's
+        tune_interpreter()
 
     with explained():
         if name not in COMMANDS:

@@ -18,6 +18,7 @@ from tensorcode.checks import Json
 from tensorcode.errors import RunError
 
 from .failures import TERMINATED, explanation
+from .interpreter import tune_interpreter
 from .placement import Environment, ranks_to_start
 from .settings import check_training, resolved
 
@@ -102,6 +103,7 @@ def _rank(settings: Json, environment: Environment, messages: "SimpleQueue[str]"
     threading.Thread(target=_follow_supervisor, daemon=True).start()
     multiprocessing.set_start_method(None, force=True)  # loader workers start as in any process
     os.environ.update(environment)
+    tune_interpreter()
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     threads = max(1, cores // int(environment["LOCAL_WORLD_SIZE"]))
     os.environ.setdefault("OMP_NUM_THREADS", str(threads))

@@ -15,8 +15,8 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import replacing
 
-from .opening import open_artifact
-from .settings import build, resolved
+from .predictors import predictor
+from .settings import resolved
 
 _CUT = "were cut at the token limit"
 _UNKNOWN = "are mostly tokens that the model does not know; see their unknown_token_share"
@@ -56,10 +56,7 @@ def _output(name: str | None, source: str) -> Path | None:
 
 
 def _predictions(settings: Json) -> Iterator[Json]:
-    _, tool, module_class = open_artifact(settings)
-    records = build(settings["data"], "data").unlabelled(settings["input"])
+    predict, records = predictor(settings)
     while chunk := list(islice(records, settings["batch_size"])):
-        for record, prediction in zip(
-            chunk, module_class.predict_records(tool, chunk), strict=True
-        ):
+        for record, prediction in zip(chunk, predict(chunk), strict=True):
             yield prediction if record.id is None else {"id": record.id} | prediction

@@ -20,7 +20,7 @@ from tensorcode.lightning.metrics import Estimate, Metrics
 
 from .export import export
 from .gates import check_gate_names, enforce_gates
-from .hardware import describe_device, make_trainer, prepare_process, process_group
+from .hardware import describe_device, prepare_process
 from .placement import is_leader
 from .provenance import contents, pinned, provenance, start_of
 from .reports.page import write_report
@@ -29,11 +29,13 @@ from .results import Results, compared_split
 from .run_folder import RunFolder, run_identity
 from .settings import build, target_of
 from .tracking import log_artifact, log_results, tracked
+from .trainer import make_trainer, process_group, quieten_lightning
 
 
 def train(settings: Json, *callbacks: Callback) -> Json | None:
     """Run, or go on with, the job that the settings describe. Rank 0 returns its record."""
     prepare_process()
+    quieten_lightning()
     folder, leads = RunFolder(settings["output_dir"]), is_leader()
     module_class, _ = target_of(settings["module"], "module")
     start = module_class.completed(start_of(settings))

@@ -15,7 +15,7 @@ from tensorcode.files import PathLike, blaming
 from tensorcode.images import embedded, image_file
 from tensorcode.tools.ranking_inputs import candidate_index, checked_candidates
 
-from ..reading import Columns, Row, is_blank, read_value
+from ..reading import Columns, Row, Source, is_blank, read_value
 from ..reading.streams import open_bytes
 from ..record import Record
 from .feedback import read_label
@@ -43,6 +43,14 @@ def image_digest(record: Record) -> str:
         return hashlib.sha256(file).hexdigest()
     with open_bytes(file) as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def scene_records(
+    source: Source, columns: Mapping[str, str], *, labelled: bool
+) -> Iterator[Record]:
+    if not isinstance(source, SceneSource):
+        source = SceneSource(source.label, source.split, columns)
+    return source.records(labelled)
 
 
 class SceneSource(ImageSource):

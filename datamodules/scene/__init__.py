@@ -18,7 +18,7 @@ from tensorcode.tools.scene.language import LanguageMode
 
 from ..base import ToolDataModule
 from ..coverage import DEFAULT_UNKNOWN_LIMIT, checked_unknown_limit
-from ..layouts.scenes import SceneSource, image_digest
+from ..layouts.scenes import SceneSource, image_digest, scene_records
 from ..reading import Source
 from ..record import Record
 from ..record_store import RecordSet, chunks
@@ -47,9 +47,7 @@ class SceneDataModule(ToolDataModule):
         return SceneSource(self.sources[split], split, self.columns)
 
     def read(self, source: Source, *, labelled: bool = True) -> Iterator[Record]:
-        if not isinstance(source, SceneSource):
-            source = SceneSource(source.label, source.split, self.columns)
-        return source.records(labelled)
+        return scene_records(source, self.columns, labelled=labelled)
 
     def reading_key(self, source: Source) -> Any:
         assert isinstance(source, SceneSource)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from tensorcode.checks import Json
-from tensorcode.lightning.metrics import Metrics
 from tensorcode.networks.batches import Array, Batch
+
+if TYPE_CHECKING:
+    from tensorcode.lightning.metrics import Metrics
 
 #: Per-row results by name, in the order of the split's rows.
 Rows = dict[str, Array]
@@ -44,7 +46,7 @@ class Start:
 
 @dataclass
 class Evaluation:
-    metrics: Metrics
+    metrics: "Metrics"
     rows: Rows
 
 

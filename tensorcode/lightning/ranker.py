@@ -8,14 +8,13 @@ from torch import Tensor
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.files import blaming
 from tensorcode.lightning.base import ToolModule
 from tensorcode.lightning.contract import Example, Start
 from tensorcode.lightning.distillation import Distillation
 from tensorcode.lightning.optimization import Optimization
+from tensorcode.lightning.predictions import ranker_predictions
 from tensorcode.networks.batches import Batch
 from tensorcode.networks.foundation import Foundation
-from tensorcode.networks.pairs import among
 from tensorcode.text.prompts import Prompts
 from tensorcode.text.vocabulary import Vocabulary, build_vocabulary
 from tensorcode.tools.investigator import Investigator
@@ -153,19 +152,7 @@ class RankerModule(ToolModule[Ranker]):
 
     @classmethod
     def predict_records(cls, tool: Ranker, records: Sequence[Example]) -> list[Json]:
-        """Receipts without their attention maps, which are larger than all the rest."""
-        cases, labels = [], tool.labels
-        for record in records:
-            with blaming(record.place):
-                cases.append(tool.case_of(record.inputs, labels))
-                if cases[-1].dialogue:
-                    tool.texts_of(cases[-1])
-                if not cases[-1].candidates:
-                    tool.without_candidates(record.inputs)
-        with among([record.place for record in records]):
-            receipts = tool.predict_batch([record.inputs for record in records])
-        diagnostics = ("attention", "attention_source_ids", "relations")
-        return [{k: v for k, v in receipt.items() if k not in diagnostics} for receipt in receipts]
+        return ranker_predictions(tool, records)
 
     def reproduces(self, prediction: Json, row: Mapping[str, Any]) -> bool:
         scores = [candidate["predicted_score"] for candidate in prediction["candidates"]]

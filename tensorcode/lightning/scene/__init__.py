@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from PIL import Image
 
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.files import blaming
 from tensorcode.images import embedded, png
 from tensorcode.lightning.base import ToolModule
 from tensorcode.lightning.contract import Example, Start
+from tensorcode.lightning.predictions import scene_predictions
 from tensorcode.lightning.scene.start import starting_scene
 from tensorcode.networks.batches import EXACT, Batch, to_device
 from tensorcode.networks.workspace import ABLATIONS
@@ -20,8 +19,6 @@ from tensorcode.tools.scene.language import LanguageMode
 
 #: Each record is shown a grey image, or another record's, in place of its own.
 CONTROLS = ("blank_image", "shuffled_image")
-_PIXELS_AT_ONCE = 2**27
-_DIAGNOSTICS = ("attention", "attention_source_ids", "patch_coordinates", "relations", "workspace")
 
 
 def refuse_settings(mode: str, **settings: object) -> None:
@@ -62,12 +59,7 @@ class SceneModule(ToolModule[Scene]):
 
     @classmethod
     def predict_records(cls, tool: Scene, records: Sequence[Example]) -> list[Json]:
-        """Receipts without their attention maps, which are larger than all the rest."""
-        height, width = tool.preprocessing.size or [tool.preprocessing.largest] * 2
-        count, receipts = max(_PIXELS_AT_ONCE // (height * width), 1), []
-        for start in range(0, len(records), count):
-            receipts += tool.predict_batch(inputs_of(tool, records[start : start + count]))
-        return [{k: v for k, v in receipt.items() if k not in _DIAGNOSTICS} for receipt in receipts]
+        return scene_predictions(tool, records)
 
     @classmethod
     def example(cls, tool: Scene) -> Json:
@@ -99,19 +91,6 @@ class SceneModule(ToolModule[Scene]):
                 "`tool.read_image` and `tensorcode predict` do the same; tensors go in as given."
             )
         return notes
-
-
-def inputs_of(tool: Scene, records: Sequence[Example]) -> list[Json]:
-    """Records as the checked inputs of calls."""
-    images = tool.preprocessing.decode_all([(r.inputs["image"], r.place) for r in records])
-    unused = ("image", "candidates") if isinstance(tool.mode, LanguageMode) else ("image",)
-    asked, every = {"question": tool.extras.get("question", DEFAULT_QUESTION)}, []
-    for record, image in zip(records, images, strict=True):
-        given = {name: value for name, value in record.inputs.items() if name not in unused}
-        every.append(asked | given | {"pixels": torch.from_numpy(image) / 255})
-        with blaming(record.place):
-            tool.view_of(every[-1])
-    return every
 
 
 def _usual_inputs(tool: Scene) -> Json:

@@ -11,7 +11,8 @@ from tensorcode.lightning.base import Scored
 from tensorcode.lightning.contract import Details, Rows
 from tensorcode.lightning.metrics import Metrics, mean, within
 from tensorcode.lightning.optimization import Optimization
-from tensorcode.lightning.scene import CONTROLS, SceneModule, inputs_of, refuse_settings
+from tensorcode.lightning.predictions import scene_inputs
+from tensorcode.lightning.scene import CONTROLS, SceneModule, refuse_settings
 from tensorcode.lightning.scene.pictures import plain_picture
 from tensorcode.lightning.written import text_metrics, text_scores, worst_texts
 from tensorcode.networks.batches import Array, Batch, LossTerms, to_device
@@ -116,7 +117,7 @@ class SceneLanguageModule(SceneModule):
         ]
         shown = np.random.default_rng(0).permutation(len(scores))[:_PICTURES]
         pictures = [
-            (plain_picture(inputs_of(self.tool, [record])[0]["pixels"]), rows["text"][row])
+            (plain_picture(scene_inputs(self.tool, [record])[0]["pixels"]), rows["text"][row])
             for row, record in zip(shown, self.data.records(split, shown), strict=True)
         ]
         return Details(mistakes, pictures=pictures)

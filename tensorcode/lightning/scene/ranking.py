@@ -16,7 +16,8 @@ from tensorcode.lightning.choices import choice_metrics, choice_results, worst_m
 from tensorcode.lightning.contract import Details, Rows
 from tensorcode.lightning.metrics import Metrics
 from tensorcode.lightning.optimization import Optimization
-from tensorcode.lightning.scene import SceneModule, inputs_of, refuse_settings
+from tensorcode.lightning.predictions import scene_inputs
+from tensorcode.lightning.scene import SceneModule, refuse_settings
 from tensorcode.lightning.scene.pictures import attention_picture
 from tensorcode.networks.batches import Array, Batch, LossTerms
 from tensorcode.networks.losses import cross_entropy, weighted
@@ -145,7 +146,7 @@ class SceneRankingModule(SceneModule):
         return Details(mistakes, confusion, (rows["confidence"], correct), pictures)
 
     def _picture(self, record: Any, truth: Json, choice: Json) -> tuple[bytes, str]:
-        (inputs,) = inputs_of(self.tool, [record])
+        (inputs,) = scene_inputs(self.tool, [record])
         receipt = self.tool(inputs, workspace_ablation=self.workspace_ablation)
         verdict = "right" if choice is truth else f"wrong: {truth['text']}"
         asked = "" if "question" in self.tool.extras else f"{inputs['question']} "

@@ -1,0 +1,17 @@
+"""Settings for a process of our own, made before anything heavy is imported."""
+
+import atexit
+import gc
+import os
+from pathlib import Path
+
+
+def tune_interpreter() -> None:
+    # Importing PyTorch and Lightning makes a million objects that are never freed. Scanning them
+    # again and again, and once more at exit, would be nearly half of a short command.
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 200)
+    atexit.register(gc.freeze)
+    # Huge pages for large tensors, which PyTorch decides on when it first allocates.
+    if Path("/sys/kernel/mm/transparent_hugepage").exists():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
