@@ -2,8 +2,6 @@
 
 import atexit
 import gc
-import os
-from pathlib import Path
 
 
 def tune_interpreter() -> None:
@@ -12,6 +10,3 @@ def tune_interpreter() -> None:
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, 200)
     atexit.register(gc.freeze)
-    # Huge pages for large tensors, which PyTorch decides on when it first allocates.
-    if Path("/sys/kernel/mm/transparent_hugepage").exists():
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
