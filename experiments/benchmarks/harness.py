@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,18 +20,29 @@ import resource, subprocess, sys
 status = subprocess.call(sys.argv[1:])
 print("\\n", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
 sys.exit(status)"""
+_TIMED_RUN = """
+from tensorcode.experiments.interpreter import tune_interpreter
+tune_interpreter()
+from tensorcode.experiments.benchmarks.timed_run import main
+main()"""
 
 
 @dataclass
 class Timing:
     rate: float  # steady, in the comparison's unit a second
-    seconds: float  # of the whole process: imports, preparation, capture and saving included
-    peak_megabytes: float  # resident
+    seconds: float | None  # of the whole process: imports, preparation, capture and saving included
+    peak_megabytes: float | None  # resident
     results: Json = field(default_factory=dict)  # all that the process reported
 
     def of(self, name: str) -> "Timing":
-        """Another rate that the same process reported."""
-        return Timing(self.results[name], self.seconds, self.peak_megabytes)
+        """One of several things that the process measured, with the peak until then."""
+        measured = self.results[name]
+        return Timing(measured["rate"], None, measured.get("peak_megabytes"))
+
+    def whole(self, items: int) -> "Timing":
+        """With the rate of the process from its start to its end."""
+        assert self.seconds is not None
+        return replace(self, rate=items / self.seconds)
 
 
 @dataclass
@@ -69,8 +80,12 @@ class Bench:
             "trainer.max_epochs=null",
             "trainer.check_val_every_n_epoch=1000000",
         ]
-        timed_run = [sys.executable, "-m", f"{__package__}.timed_run"]
-        return self._with_spec(timed_run, {"overrides": settings, "warmup": warmup})
+        spec = {"overrides": settings, "warmup": warmup}
+        timing = self._with_spec([sys.executable, "-c", _TIMED_RUN], spec)
+        assert timing.seconds is not None
+        # Without the time and memory that it took to count the arithmetic afterwards.
+        seconds, peak = timing.results["extra_seconds"], timing.results["peak_megabytes"]
+        return replace(timing, seconds=timing.seconds - seconds, peak_megabytes=peak)
 
     def script(self, name: str, **spec: Any) -> Timing:
         """Run `peers/<name>.py` in our environment. Its spec also has `device`."""
@@ -82,11 +97,10 @@ class Bench:
             return {}
         return {"reference": self._with_spec([self.reference, str(PEERS / f"{name}.py")], spec)}
 
-    def command(self, *arguments: str, items: int = 1) -> Timing:
-        """A whole `tensorcode` command, start-up included."""
-        timing, _ = self._run([sys.executable, "-m", "tensorcode.experiments", *arguments])
-        timing.rate = items / timing.seconds
-        return timing
+    def command(self, *arguments: str, items: int = 1, status: int = 0) -> Timing:
+        """A whole `tensorcode` command, start-up included, which has to end with `status`."""
+        timing, _ = self._run([sys.executable, "-m", "tensorcode.experiments", *arguments], status)
+        return timing.whole(items)
 
     def _with_spec(self, command: list[str], spec: Json) -> Timing:
         path = self.folder() / "spec.json"
@@ -96,11 +110,11 @@ class Bench:
         timing.rate = timing.results.get("rate", 0.0)
         return timing
 
-    def _run(self, command: list[str]) -> tuple[Timing, str]:
+    def _run(self, command: list[str], status: int = 0) -> tuple[Timing, str]:
         folder, start = self.folder(), time.perf_counter()
         measured = [sys.executable, "-S", "-c", _PEAK_OF_COMMAND, *command]
         result = subprocess.run(measured, capture_output=True, text=True, cwd=folder)
-        if result.returncode:
+        if result.returncode != status:
             raise RunError(f"{' '.join(command)} failed:\n{result.stderr[-3000:]}")
         peak = int(result.stderr.split()[-1]) / (2**20 if sys.platform == "darwin" else 2**10)
         return Timing(0.0, time.perf_counter() - start, peak), result.stdout

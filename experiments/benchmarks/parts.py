@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tensorcode.checks import Json
 
 from ..hardware import has_fast_bf16
+from .commands import compare_commands
 from .harness import Bench, Comparison
 from .records import write_rows
 
@@ -17,11 +18,11 @@ class Workload(NamedTuple):
     trainer: str  # the name of the peer that trains
     batch_size: int
     steps: int  # a third of them are warm-up
-    peer_steps: int
+    file_rows: int  # for the commands
 
 
 def compare(bench: Bench, work: Workload, rows: list[Json]) -> Iterator[Comparison]:
-    """Training and, on a CPU, single and batched calls and loading, on the same rows."""
+    """Training, single and batched calls, loading and the commands, on the same rows."""
     pairs, held_out = write_rows(bench, rows[:-4]), write_rows(bench, rows[-4:])
     settings = [
         f"tool={work.job}",
@@ -34,14 +35,13 @@ def compare(bench: Bench, work: Workload, rows: list[Json]) -> Iterator[Comparis
         warmup=work.steps // 3,
     )
     shared = {"job": work.job, "pairs": pairs, "foundation": work.foundation, "max_tokens": 256}
-    loop = {"batch_size": work.batch_size, "steps": work.peer_steps, "warmup": work.peer_steps // 3}
+    loop = {"batch_size": work.batch_size, "steps": work.steps, "warmup": work.steps // 3}
     bf16 = has_fast_bf16(bench.device)
     peer = bench.script(f"{work.job}_trainer", **shared, **loop, bf16=bf16)
     task = f"{work.title}: train, batch {work.batch_size}"
     yield Comparison(task, "pairs", ours, {work.trainer + ", bf16" * bf16: peer})
-    if bench.on_gpu:
-        return
-    ours = bench.script("part_calls", **shared, artifact=ours.results["artifact"])
+    artifact = ours.results["artifact"]
+    ours = bench.script("part_calls", **shared, artifact=artifact)
     peer = bench.script("part_calls", **shared)
     for key, title, unit, name in (
         ("single", "one call", "inputs", "sentence-transformers"),
@@ -49,3 +49,7 @@ def compare(bench: Bench, work: Workload, rows: list[Json]) -> Iterator[Comparis
         ("load", "load", "loads", "transformers"),
     ):
         yield Comparison(f"{work.title}: {title}", unit, ours.of(key), {name: peer.of(key)})
+    model = {"foundation": work.foundation, "max_tokens": 256}
+    yield from compare_commands(
+        bench, work.title, artifact, rows[: work.file_rows], work.job, **model
+    )

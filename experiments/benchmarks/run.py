@@ -3,8 +3,10 @@
 import shutil
 import sys
 import tempfile
+from collections import defaultdict
 from dataclasses import asdict
 from importlib import import_module
+from itertools import chain, product
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -16,13 +18,10 @@ from tensorcode.files import write_json
 from ..hardware import device_type
 from ..reports.card import markdown_table
 from ..settings import resolved
-from .harness import Bench, Comparison, Timing
+from .harness import Bench, Comparison
+from .table import HEADER, row_of
 
 JOBS = Path(__file__).parent / "jobs"
-_HEADER = [
-    *("Task", "Unit", "Ours /s", "Best peer", "Peer /s", "Ratio"),
-    *("Whole s (peer)", "Peak MB (peer)", "Matrix rate"),
-]
 
 
 def run(config: DictConfig) -> None:
@@ -32,39 +31,21 @@ def run(config: DictConfig) -> None:
     reference = settings["reference"] and shutil.which(settings["reference"])
     if settings["reference"] and not reference:
         raise NotFoundError(f"reference={settings['reference']} is not a program")
-    comparisons = []
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(
-            Path(settings["data_dir"]).resolve(),
-            device_type(settings),
-            Path(scratch),
-            reference and str(Path(reference).absolute()),
-        )
-        for job in jobs:
-            for comparison in import_module(f".jobs.{job}", __package__).comparisons(bench):
-                comparisons.append(comparison)
-                print(" | ".join(_row(comparison)), file=sys.stderr, flush=True)
+    rounds = range(checks.integer(settings["rounds"], "rounds"))
+    results: dict[tuple[str, int], list[Comparison]] = defaultdict(list)
+    for job, _ in product(jobs, rounds):
+        with tempfile.TemporaryDirectory() as scratch:
+            bench = Bench(
+                Path(settings["data_dir"]).resolve(),
+                device_type(settings),
+                Path(scratch),
+                reference and str(Path(reference).absolute()),
+            )
+            comparisons = import_module(f".jobs.{job}", __package__).comparisons(bench)
+            for place, comparison in enumerate(comparisons):
+                results[job, place].append(comparison)
+                print(" | ".join(row_of([comparison])), file=sys.stderr, flush=True)
                 if settings["output"]:
-                    write_json(settings["output"], [asdict(one) for one in comparisons])
-    print(markdown_table(_HEADER, map(_row, comparisons)))
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def _row(comparison: Comparison) -> list[str]:
-    ours, peers = comparison.ours, comparison.peers
-    name = max(peers, key=lambda name: peers[name].rate, default="")
-    peer: Timing | None = peers.get(name)
-
-    def beside(field: str) -> str:
-        theirs = f" ({_figure(getattr(peer, field))})" if peer else ""
-        return _figure(getattr(ours, field)) + theirs
-
-    share = ours.results.get("matrix_share")
-    return [
-        *(comparison.task, comparison.unit, _figure(ours.rate), name),
-        *((_figure(peer.rate), f"{_figure(ours.rate / peer.rate)}×") if peer else ("", "")),
-        *(beside("seconds"), beside("peak_megabytes"), f"{share:.1%}" if share else ""),
-    ]
+                    every = chain.from_iterable(results.values())
+                    write_json(settings["output"], list(map(asdict, every)))
+    print(markdown_table(HEADER, map(row_of, results.values())))

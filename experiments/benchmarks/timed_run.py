@@ -15,7 +15,7 @@ from tensorcode.networks.batches import to_device
 from ..invocation import Invocation
 from ..settings import resolved
 from ..train import train
-from .peers.stopwatch import median_rate, now, report
+from .peers.stopwatch import median_rate, now, report, with_peak
 
 
 class Clock(Callback):
@@ -53,8 +53,6 @@ def main() -> None:
     clock = Clock(spec["warmup"])
     train(settings, clock)
     artifact = str(Path(settings["output_dir"]) / "artifact")
-    report(rate=clock.rate, artifact=artifact, matrix_share=matrix_share(clock))
-
-
-if __name__ == "__main__":
-    main()
+    ended, results = now(), with_peak(clock.rate)
+    share = matrix_share(clock)
+    report(**results, artifact=artifact, matrix_share=share, extra_seconds=now() - ended)

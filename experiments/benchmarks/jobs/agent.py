@@ -7,6 +7,7 @@ from pathlib import Path
 from tensorcode.artifacts.manifest import RECORD
 from tensorcode.files import read_json
 
+from ..commands import compare_commands
 from ..harness import Bench, Comparison
 
 _RECIPE_STEPS = 300
@@ -40,4 +41,16 @@ def _training(bench: Bench) -> Iterator[Comparison]:
     record = read_json(Path(ours.results["artifact"]) / RECORD)
     loss, seconds = record["metrics"]["val"]["loss"], record["training"]["seconds"]
     task = f"Agent: train to loss {loss:.3f} (peer {plain.results['loss']:.3f})"
-    yield Comparison(task, "runs", replace(ours, rate=1 / seconds), {name: plain.of("runs")})
+    yield Comparison(
+        task,
+        "runs",
+        replace(ours, rate=1 / seconds),
+        {name: replace(plain, rate=plain.results["runs"])},
+    )
+    yield from _commands(bench, ours.results["artifact"], text)
+
+
+def _commands(bench: Bench, artifact: str, text: Path) -> Iterator[Comparison]:
+    speeches = text.read_text(encoding="utf-8").split("\n\n")[:64]
+    rows = [{"text": speech[:64]} for speech in speeches]
+    return compare_commands(bench, "Agent", artifact, rows, None)

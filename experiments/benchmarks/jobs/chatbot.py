@@ -7,9 +7,11 @@ from tensorcode.checks import Json
 from tensorcode.lightning.chatbot import DEFAULT_FOUNDATION
 
 from ...hardware import has_fast_bf16
+from ..commands import compare_commands
 from ..harness import Bench, Comparison
 from ..records import loaded_data, write_rows
 
+_FILE_ROWS = 64
 _CALLS = {
     "single": "one call, question and paragraphs",
     "long": "one call, long reply",
@@ -24,13 +26,16 @@ def comparisons(bench: Bench) -> Iterator[Comparison]:
     data = loaded_data(bench, "tool=chatbot", f"data.test={questions}")
     rows = [
         {"input": record.inputs["messages"][0]["text"], "target": record.target[0]}
-        for record in islice(data.unlabelled(str(questions)), size * epoch + 2)
+        for record in islice(data.unlabelled(str(questions)), max(size * epoch + 2, _FILE_ROWS))
     ]
-    pairs, held_out = write_rows(bench, rows[2:]), write_rows(bench, rows[:2])
-    loop = {"steps": epoch * 3, "warmup": epoch}
+    pairs, held_out = write_rows(bench, rows[2 : size * epoch + 2]), write_rows(bench, rows[:2])
+    # A GPU needs longer, to capture its graphs.
+    loop = {
+        "steps": epoch * (16 if bench.on_gpu else 6),
+        "warmup": epoch * (8 if bench.on_gpu else 2),
+    }
     settings = ["tool=chatbot", f"data.train={pairs}", f"data.val={held_out}", f"batch_size={size}"]
-    with_captures = {"steps": epoch * 16, "warmup": epoch * 8}
-    ours = bench.train(settings, **with_captures if bench.on_gpu else loop)
+    ours = bench.train(settings, **loop)
 
     bf16 = has_fast_bf16(bench.device)
     files = {"pairs": pairs, "artifact": ours.results["artifact"], "foundation": DEFAULT_FOUNDATION}
@@ -39,8 +44,10 @@ def comparisons(bench: Bench) -> Iterator[Comparison]:
     peers["Seq2SeqTrainer"] = bench.script("chat_trainer", **spec)
     named = {name + ", bf16" * bf16: timing for name, timing in peers.items()}
     yield Comparison(f"Chatbot: train, batch {size}", "examples", ours, named)
-    if not bench.on_gpu:
-        yield from _calls(bench, files)
+    yield from _calls(bench, files)
+    yield from compare_commands(
+        bench, "Chatbot", files["artifact"], rows[:_FILE_ROWS], "chatbot", tool="Chatbot"
+    )
 
 
 def _calls(bench: Bench, files: Json) -> Iterator[Comparison]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tensorcode.artifacts.manifest import Manifest
 
+from ..commands import compare_commands
 from ..harness import Bench, Comparison
 from ..records import loaded_data, write_rows
 
@@ -36,3 +37,5 @@ def comparisons(bench: Bench) -> Iterator[Comparison]:
     yield Comparison("Cognition: one turn, with screening", "turns", ours.of("screened"), theirs)
     theirs = {name: timing.of("restore") for name, timing in peers.items()}
     yield Comparison("Cognition: load a session's memory", "memories", ours.of("restore"), theirs)
+    rows = [r.inputs | {"target": r.target} for r in data.records("test", range(0, 80, 10))]
+    yield from compare_commands(bench, "Cognition", str(spec["artifact"]), rows, None)

@@ -6,6 +6,7 @@ from pathlib import Path
 from tensorcode.tools import Investigator
 
 from ...hardware import has_fast_bf16
+from ..commands import compare_commands
 from ..harness import Bench, Comparison, Timing
 from ..records import hotpotqa_rows, write_rows
 from .ranker import MINILM
@@ -15,20 +16,22 @@ _MODEL = {"foundation": MS_MARCO, "max_tokens": 256}
 
 
 def comparisons(bench: Bench) -> Iterator[Comparison]:
-    records = hotpotqa(bench, "train.json.gz")
-    held_out = bench.folder() / "val.jsonl"
-    held_out.write_text("".join(records.read_text().splitlines(keepends=True)[-4:]))
-    size, steps, peer_steps = (16, 300, 45) if bench.on_gpu else (4, 12, 9)
+    rows = hotpotqa_rows(bench)
+    records, held_out = write_rows(bench, rows), write_rows(bench, rows[-4:])
+    size, steps, file_rows = (16, 300, 1600) if bench.on_gpu else (4, 9, 50)
     settings = [f"data.train={records}", f"data.val={held_out}", "data.test=null"]
     ours = bench.train(
         ["experiment=hotpotqa_cross", *settings, f"batch_size={size}"],
         steps=steps,
         warmup=steps // 3,
     )
-    peers = {"CrossEncoder": train_peer(bench, records, "pointwise", size, peer_steps)}
+    peers = {"CrossEncoder": train_peer(bench, records, "pointwise", size, steps)}
     yield Comparison(f"Cross ranker, MiniLM: train, batch {size}", "examples", ours, peers)
-    if not bench.on_gpu:
-        yield from _latencies(bench, records, ours.results["artifact"])
+    artifact = ours.results["artifact"]
+    yield from _latencies(bench, records, artifact)
+    yield from compare_commands(
+        bench, "Cross ranker, MiniLM", artifact, rows[:file_rows], "cross", **_MODEL
+    )
 
 
 def _latencies(bench: Bench, records: Path, cross: str) -> Iterator[Comparison]:
@@ -45,10 +48,6 @@ def _latencies(bench: Bench, records: Path, cross: str) -> Iterator[Comparison]:
             theirs = {"CrossEncoder": peer.of(key)} if name == "Cross" else {}
             task = f"{name} ranker, MiniLM: {title}, 10 paragraphs"
             yield Comparison(task, "records", timing.of(key), theirs)
-
-
-def hotpotqa(bench: Bench, name: str) -> Path:
-    return write_rows(bench, hotpotqa_rows(bench, name))
 
 
 def train_peer(

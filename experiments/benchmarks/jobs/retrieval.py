@@ -15,6 +15,6 @@ def comparisons(bench: Bench) -> Iterator[Comparison]:
         {"anchor": record.inputs["query"], "positive": record.target["positives"][0]}
         for record in data.records("test", range(1604))
     ]
-    sizes = (64, 450, 90) if bench.on_gpu else (16, 24, 18)
+    sizes = (64, 450, 1600) if bench.on_gpu else (16, 36, 800)
     names = "Retrieval, MiniLM", RetrievalModule.default_foundation, "sentence-transformers"
     return compare(bench, Workload("retrieval", *names, *sizes), rows)

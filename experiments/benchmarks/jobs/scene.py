@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from ..commands import compare_commands
 from ..harness import Bench, Comparison
+from ..records import loaded_data
 
 _BATCH_SIZE = 64
 _WORKLOADS = {
@@ -15,16 +17,14 @@ _CALLS = {"single": "one call", "batch": "batch", "load": "load"}
 
 
 def comparisons(bench: Bench) -> Iterator[Comparison]:
-    folder, steps = bench.data / "fashion_mnist", 900 if bench.on_gpu else 300
+    folder, steps = bench.data / "fashion_mnist", 900 if bench.on_gpu else 120
     for name, settings in _WORKLOADS.items():
         # Ours keeps its default augmentation, which the reference's loop is spared.
         run = ["tool=scene", f"data.train={folder}", f"batch_size={_BATCH_SIZE}", *settings]
         trained = bench.train(run, steps=steps, warmup=steps // 3)
         files = {"artifact": trained.results["artifact"], "fashion_mnist": folder}
-        peers = bench.on_reference("scene_calls", **files, batch_size=_BATCH_SIZE, steps=6)
+        peers = bench.on_reference("scene_calls", **files, batch_size=_BATCH_SIZE, steps=steps)
         yield Comparison(f"Scene, {name}: train, batch {_BATCH_SIZE}", "examples", trained, peers)
-        if settings and bench.on_gpu:
-            continue
         ours, peers = (
             bench.script("scene_calls", **files),
             bench.on_reference("scene_calls", **files),
@@ -34,6 +34,8 @@ def comparisons(bench: Bench) -> Iterator[Comparison]:
             unit = "loads" if key == "load" else "records"
             yield Comparison(f"Scene, {name}: {title}", unit, ours.of(key), theirs)
         if not settings:
-            arguments = f"artifact={files['artifact']}", f"input={folder}", "output=out.jsonl"
-            timing = bench.command("predict", *arguments, items=1_000)
-            yield Comparison("Scene: `tensorcode predict`, 1,000 images", "records", timing, {})
+            records = loaded_data(bench, "tool=scene", f"data.test={folder}").records("test")
+            rows = [{"image": r.inputs["image"], "target": r.target} for r in records]
+            yield from compare_commands(
+                bench, f"Scene, {name}", files["artifact"], rows[:1000], "scene", tool="Scene"
+            )

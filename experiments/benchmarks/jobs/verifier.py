@@ -14,6 +14,6 @@ def comparisons(bench: Bench) -> Iterator[Comparison]:
     rows = [
         record.inputs | {"target": record.target} for record in data.records("test", range(4484))
     ]
-    sizes = (32, 840, 150) if bench.on_gpu else (32, 24, 18)
+    sizes = (32, 840, 4000) if bench.on_gpu else (32, 36, 1000)
     names = "Verifier, DeBERTa-v3-small", VerifierModule.default_foundation, "Trainer"
     return compare(bench, Workload("verifier", *names, *sizes), rows)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from stopwatch import median_rate, read_rows, read_spec, report
+from stopwatch import calls, loads, read_rows, read_spec, report
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from tensorcode.tools import Chatbot
@@ -22,15 +22,15 @@ def load_transformers() -> object:
 
 
 bot = load()
-calls: dict[str, Callable[[], list[str]]] = {
+cases: dict[str, Callable[[], list[str]]] = {
     "single": lambda: [bot.new_session()(question) for question in questions[:4]],
     "long": lambda: [bot.new_session()("Write a long story about a dog that flies to the moon.")],
     "batch": lambda: bot.generate_batch([f"user: {question}" for question in questions]),
 }
-texts = {name: call() for name, call in calls.items()}
+texts = {name: call() for name, call in cases.items()}
 report(
-    **{name: median_rate(call, len(texts[name]), seconds=1) for name, call in calls.items()},
-    load=median_rate(load, seconds=1),
-    load_transformers=median_rate(load_transformers, seconds=1),
+    **{name: calls(call, len(texts[name]), seconds=1) for name, call in cases.items()},
+    load=loads(load),
+    load_transformers=loads(load_transformers),
     texts=texts,
 )

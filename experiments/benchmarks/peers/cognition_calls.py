@@ -5,7 +5,7 @@ from itertools import cycle, islice, product
 from pathlib import Path
 from typing import Any
 
-from stopwatch import median_rate, now, read_rows, read_spec, report
+from stopwatch import calls, now, read_rows, read_spec, report, with_peak
 
 from tensorcode.tools import Chatbot
 
@@ -20,7 +20,7 @@ fresh = list({row["evidence"][0]["text"]: row for row in rows}.values())[: TURNS
 results: dict[str, Any] = {"found": {}}
 
 
-def take_turns(bot: Chatbot) -> tuple[float, list[Any]]:
+def take_turns(bot: Chatbot) -> tuple[dict[str, float], list[Any]]:
     session, drafts = bot.new_session(), []
     session(fresh[0])
     start = now()
@@ -28,7 +28,7 @@ def take_turns(bot: Chatbot) -> tuple[float, list[Any]]:
         session.reset()
         session(row)
         drafts.append((session.last_result or {})["response_proposal"]["text"])
-    return TURNS / (now() - start), drafts
+    return with_peak(TURNS / (now() - start)), drafts
 
 
 if spec.get("bootstrap"):
@@ -56,7 +56,7 @@ snapshot["memory"]["records"] = [
 Path("session.json").write_text(json.dumps(snapshot))
 start = now()
 mind = bot.investigator.load_cognitive_session("session.json")
-results["restore"] = len(snapshot["memory"]["records"]) / (now() - start)
+results["restore"] = with_peak(len(snapshot["memory"]["records"]) / (now() - start))
 questions = cycle(row["question"] for row in rows)
 results["found"]["retrieval"] = [hit.evidence.id for hit in mind.retrieve(next(questions))]
-report(**results, retrieval=median_rate(lambda: mind.retrieve(next(questions))))
+report(**results, retrieval=calls(lambda: mind.retrieve(next(questions))))

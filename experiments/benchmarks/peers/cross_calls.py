@@ -3,7 +3,7 @@
 from itertools import count, cycle, islice
 from typing import Any
 
-from stopwatch import median_rate, read_rows, read_spec, report
+from stopwatch import calls, read_rows, read_spec, report
 
 spec = read_spec()
 records = cycle(read_rows(spec["records"]))
@@ -25,6 +25,6 @@ else:
 size = spec["batch"]
 rounds = (list(islice(records, size)) for _ in count())
 report(
-    single=median_rate(lambda: [rank([one]) for one in next(rounds)], size, seconds=0),
-    batch=median_rate(lambda: rank(next(rounds)), size, seconds=0),
+    single=calls(lambda: [rank([one]) for one in next(rounds)], size, seconds=0),
+    batch=calls(lambda: rank(next(rounds)), size, seconds=0),
 )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from stopwatch import median_rate, read_spec, report
+from stopwatch import calls, read_spec, report
 
 PROMPT, NEW_TOKENS, CONTEXT = "To be, or not to", 128, 256
 Generate = Callable[[int], object]
@@ -45,7 +45,7 @@ def main() -> None:
     build = ours if spec["side"] == "ours" else gpt2
     for name, ((layers, heads, width), batch) in spec["cases"].items():
         generate = build(layers, heads, width, spec["device"])
-        rates[name] = median_rate(partial(generate, batch), batch * NEW_TOKENS, seconds=1)
+        rates[name] = calls(partial(generate, batch), batch * NEW_TOKENS, seconds=1)
     report(**rates)
 
 

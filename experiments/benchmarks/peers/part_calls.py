@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import cycle
 from typing import Any
 
-from stopwatch import median_rate, read_rows, read_spec, report
+from stopwatch import calls, loads, read_rows, read_spec, report
 
 Calls = tuple[Callable[[], Any], Callable[[list[Any]], Any]]  # to load, and to predict
 
@@ -50,7 +50,7 @@ rows = read_rows(spec["pairs"])
 load, predict = ours() if "artifact" in spec else theirs()
 fresh, batch = cycle(rows), rows[:96]
 report(
-    load=median_rate(load, seconds=1),
-    single=median_rate(lambda: predict([next(fresh)]), seconds=1),
-    batch=median_rate(lambda: predict(batch), len(batch)),
+    single=calls(lambda: predict([next(fresh)])),
+    batch=calls(lambda: predict(batch), len(batch)),
+    load=loads(load),
 )

@@ -4,7 +4,7 @@ from itertools import cycle
 from typing import Any
 
 import torch
-from stopwatch import median_rate, read_rows, read_spec, report
+from stopwatch import calls, loads, read_rows, read_spec, report
 
 from tensorcode.tools import Investigator
 
@@ -34,7 +34,7 @@ def predict_all(batch: list[Any]) -> Any:
 tool = load()
 # Each call has new paragraphs, so no cache can answer it. Intents keep their 77 candidates.
 fresh, questions = cycle(inputs), cycle([one["question"] for one in inputs])
-labels = short_candidates(77)
+labels, crowd = short_candidates(77), short_candidates(5_000)
 intents = [{"question": one["question"], "hypotheses": labels} for one in inputs]
 lopsided = {
     "evidence": [{"source_id": "long", "text": " ".join(paragraphs[:40])}],
@@ -43,12 +43,12 @@ lopsided = {
 size = spec["batch"]
 with torch.no_grad():
     report(
-        load=median_rate(load, seconds=1),
-        paragraphs=median_rate(lambda: tool(next(fresh)), seconds=1),
-        intent=median_rate(
-            lambda: tool({"question": next(questions), "hypotheses": labels}), seconds=1
-        ),
-        lopsided=median_rate(lambda: tool(lopsided | {"question": next(questions)}), seconds=1),
-        paragraphs_batch=median_rate(lambda: predict_all([next(fresh) for _ in range(size)]), size),
-        intent_batch=median_rate(lambda: predict_all(intents[:size]), size),
+        few=calls(lambda: tool({"question": next(questions), "hypotheses": labels[:3]}), seconds=1),
+        paragraphs=calls(lambda: tool(next(fresh))),
+        intent=calls(lambda: tool({"question": next(questions), "hypotheses": labels}), seconds=1),
+        paragraphs_batch=calls(lambda: predict_all([next(fresh) for _ in range(size)]), size),
+        intent_batch=calls(lambda: predict_all(intents[:size]), size),
+        lopsided=calls(lambda: tool(lopsided | {"question": next(questions)}), seconds=1),
+        crowd=calls(lambda: tool({"question": next(questions), "hypotheses": crowd}), seconds=1),
+        load=loads(load),
     )

@@ -4,13 +4,15 @@ import random
 from collections.abc import Iterator
 
 import torch
-from stopwatch import read_rows, read_spec, report, steady_rate
+from stopwatch import read_extras, read_rows, read_spec, report, steady_rate
 
-from tensorcode.tools import Investigator
+from tensorcode import tools
 
 spec = read_spec()
 records = read_rows(spec["records"])
-tool = Investigator.from_pretrained(spec["artifact"], device=spec["device"]).train()
+if labels := read_extras(spec).get("labels"):
+    records = [record | {"hypotheses": labels} for record in records]
+tool = getattr(tools, spec["tool"]).from_pretrained(spec["artifact"], device=spec["device"]).train()
 optimizer = torch.optim.AdamW(tool.parameters(), lr=1e-4, fused=True)
 generator = random.Random(0)
 

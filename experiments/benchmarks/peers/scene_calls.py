@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from stopwatch import median_rate, read_spec, report, steady_rate
+from stopwatch import calls, loads, read_spec, report, steady_rate
 
 from tensorcode.tools import Scene
 
@@ -62,7 +62,7 @@ if spec.get("steps"):
 else:
     with torch.no_grad():
         report(
-            load=median_rate(load, seconds=0.5),
-            single=median_rate(lambda: tool(next(fresh)), seconds=1),
-            batch=median_rate(lambda: predict_all(inputs[:256]), 256, seconds=1),
+            single=calls(lambda: tool(next(fresh)), seconds=1),
+            batch=calls(lambda: predict_all(inputs[:256]), 256, seconds=1),
+            load=loads(load),
         )

@@ -1,6 +1,7 @@
 """Timing for the scripts in this folder. It imports nothing of either `tensorcode`."""
 
 import json
+import resource
 import statistics
 import sys
 import time
@@ -20,6 +21,12 @@ def read_spec() -> dict[str, Any]:
 
 def read_rows(path: str) -> list[Any]:
     return list(map(json.loads, Path(path).read_text(encoding="utf-8").splitlines()))
+
+
+def read_extras(spec: dict[str, Any]) -> Any:
+    """What our run stored beside the artifact's configuration, such as its labels."""
+    manifest = Path(spec["artifact"]) / "tensorcode_config.json"
+    return json.loads(manifest.read_text(encoding="utf-8"))["extras"]
 
 
 def now() -> float:
@@ -47,6 +54,20 @@ def median_rate(call: Callable[[], object], items: int = 1, seconds: float = 2.0
         call()
         times.append(now() - start)
     return items / statistics.median(times)
+
+
+def with_peak(rate: float) -> dict[str, float]:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {"rate": rate, "peak_megabytes": peak / (2**20 if sys.platform == "darwin" else 2**10)}
+
+
+def calls(call: Callable[[], object], items: int = 1, seconds: float = 2.0) -> dict[str, float]:
+    return with_peak(median_rate(call, items, seconds))
+
+
+def loads(load: Callable[[], object]) -> dict[str, float]:
+    """Measure it last: its copies of the model would count towards any later peak."""
+    return {"rate": median_rate(load, seconds=1)}
 
 
 def report(**results: Any) -> None:
