@@ -63,7 +63,8 @@ class Memory:
         if not self.entries:
             return
         vector = embedder.embed_query(query, self._current_digest(embedder))
-        scores = self.vectors.numpy() @ vector.numpy()  # several times as fast as PyTorch's
+        # Not `@`: the threads of NumPy's BLAS would contend with PyTorch's, which still spin.
+        scores = np.einsum("ij,j->i", self.vectors.numpy(), vector.numpy())
         for row in _falling(scores):
             yield replace(self._rows[row], score=float(scores[row]))
 
