@@ -15,6 +15,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
 from tensorcode.networks.attention import written_out_attention
+from tensorcode.networks.rms_norm import rms_norm
 
 # In half precision PyTorch prefers cuDNN's attention, which plans anew for every shape.
 _NOT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -168,7 +169,7 @@ def _by_head(attention: Any, rows: Tensor) -> Tensor:
 
 
 def _norm(norm: Any, states: Tensor) -> Tensor:
-    return torch.rms_norm(states, states.shape[-1:], norm.weight, norm.variance_epsilon)
+    return rms_norm(states, norm.weight, norm.variance_epsilon)
 
 
 def _for_products(values: Tensor) -> Tensor:

@@ -20,6 +20,7 @@ from tensorcode.networks.losses import cross_entropy, kl_divergence
 from tensorcode.networks.packing import pack
 from tensorcode.networks.products import QuickLinear
 from tensorcode.networks.ranker import RankerNetwork, ranking_batch
+from tensorcode.networks.rms_norm import rms_norm
 from tensorcode.networks.scorer import Scorer
 from tensorcode.networks.workspace import Workspace
 from tensorcode.tools import Investigator
@@ -211,3 +212,13 @@ def test_taking_rows_gives_each_in_turn_however_they_lie(sizes, data):
     for order in (chosen, sorted(set(chosen))):
         taken = Ragged.of(rows).take(np.array(order))
         assert [taken[place].tolist() for place in range(len(order))] == [rows[n] for n in order]
+
+
+@pytest.mark.parametrize("learns", [True, False])
+def test_the_short_rms_norm_has_pytorchs_values_and_gradients(learns):
+    states = (3 + 50 * torch.randn(2, 5, 16)).requires_grad_()
+    weight, gradient = torch.randn(16, requires_grad=learns), torch.randn(2, 16, 5).mT
+    ours, plain = rms_norm(states, weight, 1e-6), torch.rms_norm(states, [16], weight, 1e-6)
+    torch.testing.assert_close(ours, plain)
+    leaves = [states, weight][: 1 + learns]
+    torch.testing.assert_close(*(torch.autograd.grad(y, leaves, gradient) for y in (ours, plain)))
