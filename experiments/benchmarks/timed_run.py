@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -17,34 +18,38 @@ from ..settings import resolved
 from ..train import train
 from .peers.stopwatch import median_rate, now, report, with_peak
 
+_COUNTED_STEPS = 8
+
 
 class Clock(Callback):
     def __init__(self, warmup: int) -> None:
         self.warmup = warmup
+        self.last_steps: deque[Step] = deque(maxlen=_COUNTED_STEPS)
 
     def on_train_batch_end(
         self, trainer: Trainer, module: Any, _: Any, step: Step, *__: Any
     ) -> None:
+        self.last_steps.append(step)
         if trainer.global_step == self.warmup:
             self.start = now(), module.examples_seen
         if trainer.global_step == trainer.max_steps:
             self.rate = (module.examples_seen - self.start[1]) / (now() - self.start[0])
             self.module, self.precision = module, trainer.precision
             self.device = module.device
-            self.last_step = step
 
 
 def matrix_share(clock: Clock) -> float:
-    """The last step's matrix arithmetic at the steady rate, over that of one large product."""
-    module, step = clock.module.to(clock.device).train(), clock.last_step
+    """The last steps' matrix arithmetic at the steady rate, over that of one large product."""
+    module, steps = clock.module.to(clock.device).train(), clock.last_steps
     with FlopCounterMode(display=False) as counter:
-        for batch in step.batches:
+        for batch in (batch for step in steps for batch in step.batches):
             module.backward_batch(to_device(batch, clock.device))
     side = 8192 if clock.device.type == "cuda" else 1024
     dtype = torch.bfloat16 if clock.precision == "bf16-mixed" else torch.float32
     matrix = torch.randn(side, side, device=clock.device, dtype=dtype)
-    peak = median_rate(lambda: matrix @ matrix, 2 * side**3, seconds=0.1)
-    return float(counter.get_total_flops() / step.examples * clock.rate / peak)
+    peak = median_rate(lambda: matrix @ matrix, 2 * side**3, seconds=1)
+    examples = sum(step.examples for step in steps)
+    return float(counter.get_total_flops() / examples * clock.rate / peak)
 
 
 def main() -> None:
