@@ -25,12 +25,10 @@ def sparse_gradients(tables: Sequence[nn.Embedding]) -> Iterator[None]:
 
 def bag_means(table: nn.Embedding, ids: Tensor, bounds: Tensor) -> Tensor:
     """[bags, d]: the mean of the rows `ids[bounds[i]:bounds[i + 1]]` for each i."""
-    sums = (_SparseBagSums.apply if table.sparse else _bag_sums)(table.weight, ids, bounds)
+    sums: Tensor = (_SparseBagSums.apply if table.sparse else _bag_sums)(table.weight, ids, bounds)
     # Dividing here is several times as fast as the kernel's own means.
-    means: Tensor = sums.div_(
-        torch.from_numpy(np.maximum(_sizes(bounds), 1, dtype=np.float32)[:, None])
-    )
-    return means
+    sizes = np.maximum(_sizes(bounds), 1, dtype=np.float32)
+    return sums.div_(torch.from_numpy(sizes[:, None]))
 
 
 def _sizes(bounds: Tensor) -> Array:
@@ -55,15 +53,11 @@ class _SparseBagSums(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         # Sorted by id, the bags that hold an id form a bag of gradient rows themselves.
         shift = len(ctx.sizes).bit_length()
-        kind = np.int32 if ctx.shape[0] << shift < 2**31 else np.int64
-        pairs = ctx.ids.astype(kind) << shift | np.arange(len(ctx.sizes), dtype=kind).repeat(
-            ctx.sizes
-        )
-        pairs.sort()
+        kind = np.int32 if ctx.shape[0] << shift < 2**31 else np.int64  # it sorts faster
+        owners = np.arange(len(ctx.sizes), dtype=kind).repeat(ctx.sizes)
+        pairs = np.sort(ctx.ids.astype(kind) << shift | owners)
         ids, bags = pairs >> shift, pairs & (1 << shift) - 1
-        bounds = np.concatenate(
-            [[0], (ids[1:] != ids[:-1]).nonzero()[0] + 1, [len(ids)]], dtype=kind
-        )
+        bounds = np.concatenate([[True], ids[1:] != ids[:-1], [True]]).nonzero()[0].astype(kind)
         rows = _bag_sums(gradient, torch.from_numpy(bags), torch.from_numpy(bounds))
         read = torch.from_numpy(ids[bounds[:-1]].astype(np.int64)).unsqueeze(0)
         sparse = torch.sparse_coo_tensor(

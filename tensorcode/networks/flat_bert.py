@@ -72,14 +72,8 @@ class FlatBert:
 
 def _linears(layer: Any) -> list[Any]:
     own, after = layer.attention.self, layer.attention.output
-    return [
-        own.query,
-        own.key,
-        own.value,
-        after.dense,
-        layer.intermediate.dense,
-        layer.output.dense,
-    ]
+    feed_forward = layer.intermediate.dense, layer.output.dense
+    return [own.query, own.key, own.value, after.dense, *feed_forward]
 
 
 def _arguments(norm: nn.LayerNorm) -> tuple[Any, ...]:
