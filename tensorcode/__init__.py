@@ -1,3 +1,3 @@
 """Train, evaluate and export TensorCode tools."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
