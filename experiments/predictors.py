@@ -12,7 +12,7 @@ from tensorcode.lightning.predictions import ranker_predictions, scene_predictio
 from tensorcode.tools import Decision, Investigator, Planner, PretrainedModule, Scene
 
 from .opening import open_artifact, open_tool
-from .settings import build, target_of
+from .settings import build, imported
 
 
 class _Direct(NamedTuple):
@@ -47,7 +47,7 @@ def predictor(
         return partial(module_class.predict_records, tool), build(data, "data").unlabelled(source)
     tool = open_tool(find_artifact(settings["artifact"]), direct.tool_class, settings)
     read, open_source = (
-        target_of({"_target_": f"tensorcode.datamodules.{name}"}, "data")[0]
+        imported(f"tensorcode.datamodules.{name}", "the reader")
         for name in (direct.reader, "reading.Source")
     )
     columns = checks.fields(data["columns"] or {}, "data.columns")

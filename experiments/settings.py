@@ -61,11 +61,15 @@ def target_of(section: Json, name: str) -> tuple[Any, Json]:
     """
     options = dict(section)
     path = checks.identifier(options.pop("_target_", None), f"{name}._target_")
+    return imported(path, f"{name}._target_"), options
+
+
+def imported(path: str, field: str) -> Any:
     module, _, attribute = path.rpartition(".")
     try:
-        return getattr(import_module(module), attribute), options
+        return getattr(import_module(module), attribute)
     except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"{name}._target_ {path} cannot be imported: {error}") from error
+        raise InputError(f"{field} {path} cannot be imported: {error}") from error
 
 
 def build(section: Json, name: str, *arguments: Any) -> Any:

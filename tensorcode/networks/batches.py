@@ -126,6 +126,11 @@ class TokenRows(NamedTuple):
         return cls(ids, ids.lengths < [tokens.full_length for tokens in texts])
 
 
+def once_if_shared(rows: list[Any]) -> list[Any]:
+    """A single row if all are equal, which a batch then shares."""
+    return rows[:1] if rows.count(rows[0]) == len(rows) else rows
+
+
 def renumbered(first: Ragged, second: Ragged) -> tuple[Array, Ragged, Ragged]:
     """The distinct values of both, in rising order, and both with places in that list instead."""
     used, places = np.unique(np.concatenate([first.values, second.values]), return_inverse=True)

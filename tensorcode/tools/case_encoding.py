@@ -16,6 +16,7 @@ from tensorcode.networks.batches import (
     Ragged,
     TokenRows,
     offsets_of,
+    once_if_shared,
     renumbered,
     to_device,
 )
@@ -48,21 +49,18 @@ class EncodedCases:
             found = map(numbers.__getitem__, chain.from_iterable(rows))
             return Ragged(np.fromiter(found, np.int64, offsets[-1]), offsets)
 
-        lists = [case.candidates for case in cases]
         contexts = numbered([case.context for case in cases])
-        candidates = numbered(lists[:1] if lists.count(lists[0]) == len(lists) else lists)
+        candidates = numbered(once_if_shared([case.candidates for case in cases]))
         texts = list(numbers)
         return cls(texts, tokenize(texts), contexts, candidates)
-
-    def of_contexts(self, by_text: Array) -> Ragged:
-        return Ragged(by_text[self.contexts.values], self.contexts.offsets)
 
     def similar_sizes(self, most_rows: int) -> Iterator[list[int]]:
         """Cases to batch together, so that one long case does not pad many short ones."""
         if len(self.contexts) == 1:
             yield [0]
             return
-        rows = (self.of_contexts(self.tokens.ids.lengths).sums + self.candidates.lengths).tolist()
+        lengths = Ragged(self.tokens.ids.lengths[self.contexts.values], self.contexts.offsets)
+        rows = (lengths.sums + self.candidates.lengths).tolist()
         group: list[int] = []
         for index in sorted(range(len(rows)), key=rows.__getitem__):
             if group and rows[index] * (len(group) + 1) > most_rows:

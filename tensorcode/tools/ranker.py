@@ -117,7 +117,7 @@ class Ranker(PretrainedModule):
         if isinstance(inputs, Mapping | str):
             raise checks.refusal("inputs", "a list of inputs", inputs)
         given, cases, labels = list(inputs), [], self.labels
-        try:
+        try:  # `blaming` each input would slow a large batch down
             for one in given:
                 cases.append(self.case_of(one, labels))
         except InputError as error:

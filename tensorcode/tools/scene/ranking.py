@@ -3,7 +3,6 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,7 +12,7 @@ from tensorcode.artifacts.weights import is_loading
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_CANDIDATES, MAX_IMAGE_SIDE, MAX_TOKENS
-from tensorcode.networks.batches import Batch, Ragged, to_device
+from tensorcode.networks.batches import Batch, Ragged, once_if_shared, to_device
 from tensorcode.networks.foundation import build_model
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.losses import cross_entropy
@@ -103,8 +102,8 @@ class RankingMode:
             yield from (indices[start : start + size] for start in range(0, len(indices), size))
 
     def _batch(self, views: Sequence[View], tokens: Mapping[str, Tokens]) -> Batch:
-        questions = _once_if_shared([view.question for view in views])
-        choices = _once_if_shared([[c["text"] for c in view.candidates] for view in views])
+        questions = once_if_shared([view.question for view in views])
+        choices = once_if_shared([[c["text"] for c in view.candidates] for view in views])
         numbers: dict[str, int] = {}
         rows = [[numbers.setdefault(text, len(numbers)) for text in row] for row in choices]
         batch = scene_batch(
@@ -143,10 +142,6 @@ class RankingMode:
             "input_truncated": question.cut or bool(cut),
             "truncated": {"question": question.cut, "candidate_ids": cut},
         }
-
-
-def _once_if_shared(rows: list[Any]) -> list[Any]:
-    return rows[:1] if rows.count(rows[0]) == len(rows) else rows
 
 
 def _checked_sizes(config: Json) -> tuple[int, int, int]:
