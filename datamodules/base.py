@@ -1,24 +1,22 @@
 """The DataModule that every tool's extends: file → checked records → token ids → steps."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from lightning.pytorch import LightningDataModule
 
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike
-from tensorcode.lightning.contract import Step
-from tensorcode.networks.batches import EXACT, Array, Batch, Padding, sorted_batches
+from tensorcode.networks.batches import Array
 
-from .batching import StepLoader, pieces, shuffled_batches
 from .cache import cache_root, code_fingerprint, prepared
+from .loaders import StepDataModule
 from .reading import Source
 from .record import Record
 from .record_store import TABLE, RecordSet, write_records
@@ -35,13 +33,8 @@ class Encoded:
     facts: Json
 
 
-class ToolDataModule(LightningDataModule):
+class ToolDataModule(StepDataModule):
     """A subclass supplies `read`, `encode` and `collate`; see docs/architecture.md."""
-
-    #: The summed cost (usually tokens) past which a batch is run in pieces.
-    max_cost: int = 16_384
-    #: Records an evaluation batch, unless their cost is reached first.
-    evaluation_rows: int = 256
 
     def __init__(
         self,
@@ -57,18 +50,12 @@ class ToolDataModule(LightningDataModule):
         cache_dir: PathLike | None = None,
         seed: int = 0,
     ) -> None:
-        super().__init__()
+        super().__init__(batch_size, micro_batch_size, num_workers, seed)
         given = {"train": train, "val": val, "test": test}
         self.sources = {split: str(name) for split, name in given.items() if name is not None}
         self.columns = checks.fields(checks.plain(columns or {}), "data.columns")
-        self.batch_size = checks.integer(batch_size, "batch_size")
-        self.micro_batch_size = micro_batch_size
-        if micro_batch_size is not None:
-            checks.integer(micro_batch_size, "micro_batch_size")
         self.val_fraction = checks.number(val_fraction, "data.val_fraction", 1e-6, 0.5)
-        self.num_workers = checks.integer(num_workers, "data.num_workers", minimum=0)
         self.cache_dir = Path(cache_dir) if cache_dir else cache_root()
-        self.seed = checks.integer(seed, "seed", minimum=0)
         self.record_sets: dict[str, RecordSet] = {}
         self.encoded: dict[str, Encoded] = {}
         self.tool: Any = None
@@ -83,9 +70,6 @@ class ToolDataModule(LightningDataModule):
 
         The table `rows.arrow` has one row an example, with its `cost`.
         """
-        raise NotImplementedError
-
-    def collate(self, split: str, rows: Array, padding: Padding) -> Batch:
         raise NotImplementedError
 
     # What it may change.
@@ -115,18 +99,6 @@ class ToolDataModule(LightningDataModule):
     def notes(self) -> list[str]:
         """Sentences about the data for the card and the terminal."""
         return []
-
-    def plan_epoch(self, epoch: int) -> Sequence[Array]:
-        """The rows of each step, over all ranks."""
-        return shuffled_batches(self.costs("train"), self.batch_size, self.seed, epoch)
-
-    def steps_per_epoch(self) -> int:
-        return -(-len(self.costs("train")) // self.batch_size)
-
-    def training_step(self, rank: int, ranks: int, padding: Padding, rows: Array) -> Step:
-        own = rows[rank::ranks]
-        parts = pieces(own, self.costs("train"), self.micro_batch_size, self.max_cost)
-        return Step([self.collate("train", part, padding) for part in parts], own, len(rows))
 
     # The shared machinery.
 
@@ -220,39 +192,3 @@ class ToolDataModule(LightningDataModule):
                 facts["rows_also_in_train"] = int(np.isin(records.keys("duplicate"), seen).sum())
             described[split] = facts | (self.encoded[split].facts if self.encoded else {})
         return described
-
-    def train_dataloader(self) -> StepLoader:
-        assert self.trainer is not None
-        trainer = self.trainer
-        graphed = trainer.strategy.root_device.type == "cuda" and all(
-            getattr(trainer.lightning_module, name) for name in ("cuda_graphs", "capturable")
-        )
-        step = partial(
-            self.training_step, trainer.global_rank, trainer.world_size, Padding(graphed)
-        )
-        return StepLoader(self.steps_per_epoch(), self._rest_of_epoch, step, self.num_workers)
-
-    def _rest_of_epoch(self) -> Sequence[Array]:
-        assert self.trainer is not None
-        epoch, done = divmod(self.trainer.global_step, int(self.trainer.num_training_batches))
-        return self.plan_epoch(epoch)[done:]
-
-    def evaluation_steps(self, split: str, rank: int = 0, ranks: int = 1) -> StepLoader:
-        """Each row once. Every rank gets as many steps, the last of which may be empty."""
-        most = min(self.evaluation_rows, 4 * (self.micro_batch_size or self.evaluation_rows))
-        batches = sorted_batches(self.costs(split), most, self.max_cost)
-        batches += [np.zeros(0, np.int64)] * (-len(batches) % ranks)
-        own = batches[rank::ranks]
-        step = partial(self._evaluation_step, split)
-        return StepLoader(len(own), own.copy, step, self.num_workers)
-
-    def _evaluation_step(self, split: str, rows: Array) -> Step:
-        return Step([self.collate(split, rows, EXACT)] if len(rows) else [], rows, len(rows))
-
-    def val_dataloader(self) -> StepLoader:
-        assert self.trainer is not None
-        return self.evaluation_steps("val", self.trainer.global_rank, self.trainer.world_size)
-
-    def test_dataloader(self) -> StepLoader:
-        assert self.trainer is not None
-        return self.evaluation_steps("test", self.trainer.global_rank, self.trainer.world_size)

@@ -12,10 +12,10 @@ from rich.progress import track
 from torch import Tensor
 
 from tensorcode.checks import Json
+from tensorcode.networks.backbones.encoder import TextEncoder
 from tensorcode.networks.batches import Array, Ragged, offsets_of, runs, sorted_batches, to_device
-from tensorcode.networks.encoder import TextEncoder
 from tensorcode.networks.packing import mean_by_text, pack
-from tensorcode.networks.stamp import weights_digest
+from tensorcode.networks.weight_changes import weights_digest
 
 from .base import Encoded
 from .cache import prepared

@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorcode.files import blaming
 from tensorcode.lightning.generator import case_of
-from tensorcode.networks.stamp import weights_digest
+from tensorcode.networks.weight_changes import weights_digest
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.chatbot import Chatbot
 

@@ -13,7 +13,7 @@ from tensorcode.errors import InputError
 from tensorcode.lightning.generator import case_of
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged
 from tensorcode.networks.packing import pack
-from tensorcode.networks.stamp import weights_digest
+from tensorcode.networks.weight_changes import weights_digest
 from tensorcode.text.claims import statement
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.chatbot import Chatbot

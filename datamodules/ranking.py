@@ -12,7 +12,7 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.files import blaming
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged, renumbered
-from tensorcode.networks.pairs import among
+from tensorcode.networks.rankers.pairs import among
 from tensorcode.text.vocabulary import build_vocabulary
 from tensorcode.tools.case_encoding import CaseTexts
 from tensorcode.tools.ranker import Ranker

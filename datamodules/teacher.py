@@ -12,7 +12,7 @@ from tensorcode.artifacts.manifest import WEIGHTS, Manifest
 from tensorcode.errors import InputError
 from tensorcode.files import file_sha256
 from tensorcode.networks.batches import Ragged
-from tensorcode.networks.pairs import among
+from tensorcode.networks.rankers.pairs import among
 from tensorcode.tools.loading import load_tool
 from tensorcode.tools.ranker import Ranker
 from tensorcode.tools.ranking_inputs import Case, RankingKeys

@@ -19,17 +19,25 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "train": Command(
-        "launch", "tool=TOOL data.train=FILE [data.test=FILE]", "train, evaluate and export"
+        "commands.train", "tool=TOOL data.train=FILE [data.test=FILE]", "train, evaluate and export"
     ),
     "ablate": Command(
-        "ablate", "tool=TOOL data.train=FILE [ablation=NAME] [seeds=[1,2,3]]", "find what helps"
+        "commands.ablate",
+        "tool=TOOL data.train=FILE [ablation=NAME] [seeds=[1,2,3]]",
+        "find what helps",
     ),
-    "inspect": Command("inspection", "[tool=TOOL] data.train=FILE", "show how the data is read"),
-    "evaluate": Command("evaluate", "artifact=DIR data.test=FILE", "measure an artifact"),
-    "predict": Command("predict", "artifact=DIR input=FILE output=FILE", "predict for each record"),
-    "validate": Command("validate", "artifact=DIR", "check that an artifact is whole and runs"),
-    "push": Command("push", "artifact=DIR repo_id=NAME", "upload an artifact to the Hub"),
-    "chat": Command("chat", "artifact=DIR", "talk to a Chatbot and correct it"),
+    "inspect": Command(
+        "commands.inspect", "[tool=TOOL] data.train=FILE", "show how the data is read"
+    ),
+    "evaluate": Command("commands.evaluate", "artifact=DIR data.test=FILE", "measure an artifact"),
+    "predict": Command(
+        "commands.predict", "artifact=DIR input=FILE output=FILE", "predict for each record"
+    ),
+    "validate": Command(
+        "commands.validate", "artifact=DIR", "check that an artifact is whole and runs"
+    ),
+    "push": Command("commands.push", "artifact=DIR repo_id=NAME", "upload an artifact to the Hub"),
+    "chat": Command("commands.chat", "artifact=DIR", "talk to a Chatbot and correct it"),
     "benchmark": Command("benchmarks.run", "data_dir=DIR", "time each tool beside its peers"),
 }
 
@@ -55,8 +63,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     if name in ("-h", "--help", "help", "--version"):
         print(__version__ if name == "--version" else help_text())
         return
-    from .failures import explained
-    from .interpreter import tune_interpreter
+    from .processes.failures import explained
+    from .processes.interpreter import tune_interpreter
 
     if argv is None:  # else the process is the caller's
         tune_interpreter()
@@ -64,15 +72,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     with explained():
         if name not in COMMANDS:
             raise InputError(f"{name!r} is not a command; choose from {', '.join(COMMANDS)}")
-        from .invocation import Invocation
+        from .configuration.invocation import Invocation
 
         invocation = Invocation.parse(name, arguments)
         if invocation.shows_settings:
             print(f"usage: tensorcode {name} {COMMANDS[name].arguments}\n\n{invocation.settings()}")
         elif invocation.sweep:
-            import_module(".sweep", __package__).run(invocation)
+            import_module(".commands.sweep", __package__).run(invocation)
         elif name == "ablate":  # it composes a configuration for each of its jobs
-            import_module(".ablate", __package__).run(invocation)
+            import_module(".commands.ablate", __package__).run(invocation)
         else:
             config = invocation.compose()
             import_module(f".{COMMANDS[name].module}", __package__).run(config)

@@ -11,8 +11,8 @@ from tensorcode.lightning.contract import Example
 from tensorcode.lightning.predictions import ranker_predictions, scene_predictions
 from tensorcode.tools import Decision, Investigator, Planner, PretrainedModule, Scene
 
-from .opening import open_artifact, open_tool
-from .settings import build, imported
+from .commands.artifact_loading import open_artifact, open_tool
+from .configuration.settings import build, imported
 
 
 class _Direct(NamedTuple):

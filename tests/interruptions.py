@@ -5,9 +5,9 @@ import signal
 import torch
 from lightning.pytorch import Callback
 
-from tensorcode.experiments.invocation import Invocation
-from tensorcode.experiments.settings import resolved
-from tensorcode.experiments.train import train
+from tensorcode.experiments.configuration.invocation import Invocation
+from tensorcode.experiments.configuration.settings import resolved
+from tensorcode.experiments.run.training import train
 
 
 class SignalAt(Callback):

@@ -14,7 +14,7 @@ from tensorcode import limits
 from tensorcode.agent import Agent, CharTokenizer, GPTModel
 from tensorcode.datamodules.reading import Source
 from tensorcode.errors import InputError
-from tensorcode.experiments.placement import ranks_to_start
+from tensorcode.experiments.processes.placement import ranks_to_start
 from tensorcode.files import read_json
 from tensorcode.tools import Scene, load_tool
 from tensorcode.training import evaluate_calibration

@@ -11,8 +11,8 @@ from lightning.pytorch import Callback, Trainer, seed_everything
 from torch import distributed
 
 from tensorcode.errors import TensorCodeError
-from tensorcode.experiments.provenance import start_of
-from tensorcode.experiments.settings import build, target_of
+from tensorcode.experiments.configuration.settings import build, target_of
+from tensorcode.experiments.run.provenance import start_of
 from tests.interruptions import NoDropout, SignalAt, status_of
 
 

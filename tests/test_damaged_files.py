@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorcode.errors import TensorCodeError
-from tensorcode.experiments.provenance import provenance
 from tensorcode.experiments.reports.card import model_card
 from tensorcode.experiments.reports.table import results_table
-from tensorcode.experiments.stored_record import read_record
+from tensorcode.experiments.run.provenance import provenance
+from tensorcode.experiments.run.stored_record import read_record
 from tensorcode.files import read_json
 from tensorcode.lightning.contract import Start
 from tensorcode.tools import load_tool

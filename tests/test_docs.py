@@ -8,7 +8,7 @@ import types
 import pytest
 
 from tensorcode.experiments.cli import COMMANDS
-from tensorcode.experiments.invocation import Invocation
+from tensorcode.experiments.configuration.invocation import Invocation
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

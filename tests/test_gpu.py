@@ -6,10 +6,10 @@ import warnings
 import pytest
 import torch
 
-from tensorcode.lightning.fitting.graphs import Graphed, GraphPool
+from tensorcode.lightning.strategies.graphs import Graphed, GraphPool
+from tensorcode.networks.backbones.encoder import token_states
+from tensorcode.networks.backbones.foundation import Foundation
 from tensorcode.networks.batches import Padding, Ragged, to_device
-from tensorcode.networks.encoder import token_states
-from tensorcode.networks.foundation import Foundation
 from tensorcode.networks.packing import pack
 from tests import tiny
 from tests.jobs import JOBS

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tensorcode.checks import Json
 
-from ..hardware import has_fast_bf16
+from ..processes.hardware import has_fast_bf16
 from .commands import compare_commands
 from .harness import Bench, Comparison
 from .records import write_rows

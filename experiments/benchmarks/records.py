@@ -7,8 +7,8 @@ from pathlib import Path
 from tensorcode.checks import Json
 from tensorcode.lightning.contract import ToolData
 
-from ..invocation import Invocation
-from ..settings import build, resolved
+from ..configuration.invocation import Invocation
+from ..configuration.settings import build, resolved
 from .harness import Bench
 
 

@@ -15,9 +15,9 @@ from tensorcode import checks
 from tensorcode.errors import NotFoundError
 from tensorcode.files import write_json
 
-from ..hardware import device_type
+from ..configuration.settings import resolved
+from ..processes.hardware import device_type
 from ..reports.card import markdown_table
-from ..settings import resolved
 from .harness import Bench, Comparison
 from .table import HEADER, row_of
 

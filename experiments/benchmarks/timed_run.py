@@ -13,9 +13,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from tensorcode.lightning.contract import Step
 from tensorcode.networks.batches import to_device
 
-from ..invocation import Invocation
-from ..settings import resolved
-from ..train import train
+from ..configuration.invocation import Invocation
+from ..configuration.settings import resolved
+from ..run.training import train
 from .peers.stopwatch import median_rate, now, report, with_peak
 
 _COUNTED_STEPS = 8

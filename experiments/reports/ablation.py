@@ -7,9 +7,9 @@ from pathlib import Path
 from tensorcode.checks import Json
 from tensorcode.files import write_json, write_text
 
-from ..comparison import FULL
 from .card import as_text, markdown_table
 from .charts import Mark, interval_chart
+from .comparison import FULL
 from .page import write_page
 from .table import ResultsTable, print_table
 

@@ -11,7 +11,12 @@ from tensorcode.agent.model import CausalModel
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_TOKENS
-from tensorcode.networks.foundation import Foundation, build_model, config_json, max_positions
+from tensorcode.networks.backbones.foundation import (
+    Foundation,
+    build_model,
+    config_json,
+    max_positions,
+)
 
 _AUTO_CLASS = "AutoModelForCausalLM"
 

@@ -10,9 +10,9 @@ from tensorcode.agent.model import CausalModel
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_DIMENSIONS, MAX_LAYERS, MAX_TOKENS
-from tensorcode.networks.attention import written_out_attention
-from tensorcode.networks.dropout import dropout
-from tensorcode.networks.products import quicken_products
+from tensorcode.networks.speedups.attention import written_out_attention
+from tensorcode.networks.speedups.dropout import dropout
+from tensorcode.networks.speedups.linear import quicken_products
 
 POSITIONS = ("sinusoidal", "rotary")
 _WRITTEN_OUT_UP_TO = 512  # tokens; attention that is written out takes their square in memory

@@ -20,7 +20,7 @@ from tensorcode.agent.tokenizer import AgentTokenizer, CharTokenizer, Foundation
 from tensorcode.agent.transcript import Turn, encode_prompt, read_turns, with_system
 from tensorcode.checks import Json
 from tensorcode.files import PathLike
-from tensorcode.networks.foundation import Foundation
+from tensorcode.networks.backbones.foundation import Foundation
 from tensorcode.tools.base import PretrainedModule
 
 _UNCLOSED = Observation("Error: the tool call was not closed with ]", False)

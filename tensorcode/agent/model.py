@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
+from tensorcode.networks.backbones.token_loss import token_losses
 from tensorcode.networks.batches import Batch, LossTerms
 from tensorcode.networks.losses import weighted
-from tensorcode.networks.token_loss import token_losses
 
 # Below this many tokens, holding every logit is cheaper than computing them twice.
 SMALL_VOCABULARY = 4096

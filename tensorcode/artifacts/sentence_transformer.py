@@ -8,7 +8,7 @@ from tensorcode.artifacts.manifest import MANIFEST, WEIGHTS
 from tensorcode.artifacts.weights import save_weights
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike, write_json, write_text
-from tensorcode.networks.foundation import config_json
+from tensorcode.networks.backbones.foundation import config_json
 from tensorcode.text.tokenizer import StoredTokenizer
 
 _MODULES = {"": "Transformer", "1_Pooling": "Pooling", "2_Normalize": "Normalize"}

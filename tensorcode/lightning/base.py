@@ -10,7 +10,7 @@ from torch import Tensor, distributed
 
 from tensorcode.checks import Json
 from tensorcode.lightning.contract import Details, Evaluation, Example, Rows, Start, Step
-from tensorcode.lightning.fitting.stepping import SteppingModule
+from tensorcode.lightning.fitting.module import SteppingModule
 from tensorcode.lightning.metrics import Metrics, values_of
 from tensorcode.networks.batches import Array, Batch, to_device
 from tensorcode.networks.layers import evaluating

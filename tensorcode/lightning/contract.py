@@ -69,6 +69,13 @@ class Example(Protocol):
     id: str | None
 
 
+class Records:
+    """A batch to predict for. Like a `Step`, it is opaque to Lightning."""
+
+    def __init__(self, records: Sequence[Example]) -> None:
+        self.records = records
+
+
 class ToolData(Protocol):
     """The part of a DataModule that modules and commands rely on."""
 

@@ -13,7 +13,7 @@ from tensorcode.artifacts.manifest import Manifest
 from tensorcode.errors import InputError
 from tensorcode.lightning.base import ToolModule
 from tensorcode.lightning.contract import Start
-from tensorcode.lightning.used_rows import UsedRows
+from tensorcode.lightning.fitting.used_rows import UsedRows
 from tensorcode.networks.batches import Array
 from tensorcode.tools.investigator import Investigator
 from tensorcode.tools.loading import load_tool

@@ -8,7 +8,7 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import blaming
 from tensorcode.lightning.contract import Example
-from tensorcode.networks.pairs import among
+from tensorcode.networks.rankers.pairs import among
 from tensorcode.tools.ranker import Ranker
 from tensorcode.tools.scene import DEFAULT_QUESTION, Scene
 from tensorcode.tools.scene.language import LanguageMode

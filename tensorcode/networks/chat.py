@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from tensorcode.networks import seq2seq
+from tensorcode.networks.backbones import seq2seq
+from tensorcode.networks.backbones.token_loss import IGNORED
 from tensorcode.networks.batches import Batch, LossTerms
-from tensorcode.networks.token_loss import IGNORED
 from tensorcode.networks.workspace import Workspace
 
 MEMORY_MODES = ("contextualized_evidence", "slots")

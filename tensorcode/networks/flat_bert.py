@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from tensorcode.networks.packed_attention import Layout, attend
-from tensorcode.networks.products import QuickLinear, product, suits_onednn
+from tensorcode.networks.backbones.packed_attention import Layout, attend
+from tensorcode.networks.speedups.linear import QuickLinear, product, suits_onednn
 
 _KINDS = {"bert", "roberta", "xlm-roberta"}
 _TYPICAL_QUERY = 16  # tokens

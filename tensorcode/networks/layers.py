@@ -9,7 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 import torch
 from torch import Tensor, nn
 
-from tensorcode.networks.products import QuickLinear
+from tensorcode.networks.speedups.linear import QuickLinear
 
 Inner = TypeVar("Inner", bound=nn.Module)
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from tensorcode.networks.batches import Array
-from tensorcode.networks.products import QuickLinear, quick_linear
+from tensorcode.networks.speedups.linear import QuickLinear, quick_linear
 
 # Above this many multiplications in one product, NumPy's BLAS would start threads of its own.
 _TINY_PRODUCT = 2**18

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from tensorcode.networks.stamp import weights_stamp
+from tensorcode.networks.weight_changes import weights_stamp
 
 CAPACITY = 20_000
 

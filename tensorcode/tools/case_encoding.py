@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from tensorcode.networks.bags import bag_means
 from tensorcode.networks.batches import (
     Array,
     Batch,
@@ -21,7 +20,8 @@ from tensorcode.networks.batches import (
     to_device,
 )
 from tensorcode.networks.packing import mean_by_text
-from tensorcode.networks.ranker import RankerNetwork, Ranking
+from tensorcode.networks.rankers.standard import RankerNetwork, Ranking
+from tensorcode.networks.speedups.bags import bag_means
 from tensorcode.tools.candidate_cache import CandidateCache
 
 

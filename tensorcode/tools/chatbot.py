@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from tensorcode import checks
-from tensorcode.artifacts.stamps import STAMP, reader_version, restamped
+from tensorcode.artifacts.transformers_version import STAMP, reader_version, restamped
 from tensorcode.checks import Json
 from tensorcode.files import PathLike, fingerprint
-from tensorcode.networks import seq2seq
-from tensorcode.networks.foundation import Foundation, config_json
+from tensorcode.networks.backbones import seq2seq
+from tensorcode.networks.backbones.foundation import Foundation, config_json
 from tensorcode.text.prompts import Prompts
 from tensorcode.tools.base import refuse_context
 from tensorcode.tools.chat_session import ChatSession

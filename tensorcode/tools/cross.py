@@ -6,11 +6,11 @@ from typing import Any
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.networks.classifier import KNOWN_HEADS
-from tensorcode.networks.cross import CrossNetwork
-from tensorcode.networks.encoder import TextEncoder
-from tensorcode.networks.foundation import Foundation, build_model, max_positions
-from tensorcode.networks.pairs import Pairing
+from tensorcode.networks.backbones.classifier import KNOWN_HEADS
+from tensorcode.networks.backbones.encoder import TextEncoder
+from tensorcode.networks.backbones.foundation import Foundation, build_model, max_positions
+from tensorcode.networks.rankers.cross import CrossNetwork
+from tensorcode.networks.rankers.pairs import Pairing
 from tensorcode.text.tokenizer import StoredTokenizer, Tokens
 from tensorcode.text.vocabulary import FOUNDATION_VOCABULARY
 

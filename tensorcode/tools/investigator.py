@@ -11,8 +11,8 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike, blaming, read_json
+from tensorcode.networks.backbones.foundation import Foundation
 from tensorcode.networks.batches import Ragged
-from tensorcode.networks.foundation import Foundation
 from tensorcode.networks.losses import cross_entropy
 from tensorcode.record_files import as_json
 from tensorcode.text.answer_scores import answer_words

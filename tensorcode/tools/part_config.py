@@ -9,7 +9,7 @@ from tensorcode.artifacts.weights import is_loading
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_TOKENS
-from tensorcode.networks.foundation import Foundation, max_positions, sped_up
+from tensorcode.networks.backbones.foundation import Foundation, max_positions, sped_up
 
 
 def owned_model(source: Foundation, auto_class: str, **overrides: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 from torch import Tensor
 
 from tensorcode import checks, tools  # a Chatbot owns an Investigator, so it is imported on use
-from tensorcode.artifacts.stamps import restamped
+from tensorcode.artifacts.transformers_version import restamped
 from tensorcode.checks import Json
 from tensorcode.errors import DialogueError
 from tensorcode.files import PathLike, blaming, fingerprint

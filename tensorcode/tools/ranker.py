@@ -13,11 +13,11 @@ from tensorcode.artifacts.weights import is_loading
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike
+from tensorcode.networks.backbones.foundation import Foundation, config_json, max_positions
 from tensorcode.networks.batches import Ragged, TokenRows, offsets_of
-from tensorcode.networks.foundation import Foundation, config_json, max_positions
 from tensorcode.networks.layers import evaluating
-from tensorcode.networks.pairs import among
-from tensorcode.networks.ranker import Ranking
+from tensorcode.networks.rankers.pairs import among
+from tensorcode.networks.rankers.standard import Ranking
 from tensorcode.networks.twin import softmax
 from tensorcode.networks.workspace import checked_ablation
 from tensorcode.text.prompts import Prompts

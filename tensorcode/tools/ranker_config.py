@@ -7,9 +7,9 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_TOKENS
-from tensorcode.networks.encoder import TextEncoder
-from tensorcode.networks.foundation import Foundation, build_model, max_positions
-from tensorcode.networks.ranker import RankerNetwork
+from tensorcode.networks.backbones.encoder import TextEncoder
+from tensorcode.networks.backbones.foundation import Foundation, build_model, max_positions
+from tensorcode.networks.rankers.standard import RankerNetwork
 from tensorcode.text.tokenizer import StoredTokenizer
 from tensorcode.text.vocabulary import FOUNDATION_VOCABULARY, Vocabulary
 from tensorcode.tools import cross

@@ -14,12 +14,12 @@ from tensorcode.artifacts.sentence_transformer import save_sentence_transformer
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike
+from tensorcode.networks.backbones.encoder import TextEncoder
+from tensorcode.networks.backbones.foundation import Foundation, build_model, config_json
 from tensorcode.networks.batches import Ragged
-from tensorcode.networks.contrastive import contrastive_losses, similarities, unit_vectors
-from tensorcode.networks.encoder import TextEncoder
-from tensorcode.networks.foundation import Foundation, build_model, config_json
 from tensorcode.networks.inference import by_packs
 from tensorcode.networks.layers import Wrapped, evaluating
+from tensorcode.networks.retrieval.contrastive import contrastive_losses, similarities, unit_vectors
 from tensorcode.text.tokenizer import StoredTokenizer, Tokens
 from tensorcode.tools.base import fill_defaults
 from tensorcode.tools.part_config import (

@@ -9,11 +9,13 @@ import torch
 from torch import Tensor
 
 from tensorcode import checks
-from tensorcode.artifacts.stamps import STAMP
+from tensorcode.artifacts.transformers_version import STAMP
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_TOKENS
-from tensorcode.networks import seq2seq
+from tensorcode.networks.backbones import seq2seq
+from tensorcode.networks.backbones.foundation import max_positions
+from tensorcode.networks.backbones.seq2seq import OnIds
 from tensorcode.networks.batches import (
     EXACT,
     Batch,
@@ -23,9 +25,7 @@ from tensorcode.networks.batches import (
     to_device,
 )
 from tensorcode.networks.chat import MEMORY_MODES, ChatNetwork
-from tensorcode.networks.foundation import max_positions
 from tensorcode.networks.layers import evaluating
-from tensorcode.networks.seq2seq import OnIds
 from tensorcode.networks.workspace import checked_ablation
 from tensorcode.text.chat_prompt import ChatPrompt, Messages, fit_prompts
 from tensorcode.text.tokenizer import StoredTokenizer

@@ -13,13 +13,13 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import read_json
+from tensorcode.networks.backbones.classifier import class_logits
+from tensorcode.networks.backbones.foundation import Foundation, build_model, config_json
 from tensorcode.networks.batches import Ragged
-from tensorcode.networks.classifier import class_logits
-from tensorcode.networks.foundation import Foundation, build_model, config_json
 from tensorcode.networks.inference import by_packs
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.losses import cross_entropy
-from tensorcode.networks.stamp import weights_stamp
+from tensorcode.networks.weight_changes import weights_stamp
 from tensorcode.text.tokenizer import StoredTokenizer, Tokens
 from tensorcode.tools.nli_labels import LABELS, checked_order, order_from_names
 from tensorcode.tools.part_config import (

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tensorcode.experiments import ablate as ablating
-from tensorcode.experiments.comparison import paired_interval, verdict
+from tensorcode.experiments.commands import ablate as ablating
+from tensorcode.experiments.reports.comparison import paired_interval, verdict
 from tests.jobs import JOBS
 from tests.running import failure, run, tickets, write_jsonl
 

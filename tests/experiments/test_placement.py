@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tensorcode.errors import InputError
-from tensorcode.experiments.placement import layout_of_ranks, ranks_to_start
+from tensorcode.experiments.processes.placement import layout_of_ranks, ranks_to_start
 from tests.jobs import JOBS
 from tests.running import failure, train
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from tensorcode.experiments.placement import free_port
+from tensorcode.experiments.processes.placement import free_port
 from tests.conftest import ROOT
 from tests.interruptions import NoDropout, assert_identical, last_checkpoint, settings_of, status_of
 from tests.jobs import JOBS

@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tensorcode.experiments.sweep import folder_name
+from tensorcode.experiments.commands.sweep import folder_name
 from tests.jobs import JOBS
 from tests.running import failure, run
 

@@ -7,7 +7,7 @@ import torch
 from lightning.pytorch.callbacks import LambdaCallback
 
 from tensorcode.errors import RunError
-from tensorcode.experiments import train as training
+from tensorcode.experiments.run import training as training
 from tensorcode.lightning.investigator import DecisionModule
 from tensorcode.lightning.metrics import Estimate
 from tests.interruptions import SignalAt, assert_identical, last_checkpoint, settings_of, status_of

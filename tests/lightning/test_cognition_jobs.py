@@ -10,7 +10,7 @@ from tensorcode.datamodules.record import Record
 from tensorcode.datamodules.verifier_lessons import verifier_lessons
 from tensorcode.errors import InputError
 from tensorcode.experiments.simulated_service import simulate
-from tensorcode.lightning.thresholds import Selection, chosen, trials
+from tensorcode.lightning.cognition.thresholds import Selection, chosen, trials
 from tensorcode.tools import Chatbot, Investigator, Planner
 from tensorcode.tools.cognition.policy import Screening
 from tensorcode.tools.planner import OutcomeExperience, PlanExecutionResult

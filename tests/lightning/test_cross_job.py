@@ -3,7 +3,7 @@ import random
 import pytest
 import torch
 
-from tensorcode.lightning.distillation import Distillation
+from tensorcode.lightning.ranker.distillation import Distillation
 from tensorcode.networks.batches import LossTerms
 from tensorcode.tools.loading import load_tool
 from tests import tiny

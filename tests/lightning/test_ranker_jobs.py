@@ -11,8 +11,8 @@ from safetensors.torch import load_file
 from tensorcode.datamodules import frozen
 from tensorcode.datamodules.feedback import FeedbackDataModule
 from tensorcode.datamodules.outcomes import OutcomeDataModule
-from tensorcode.lightning.baselines import ranking_baselines
 from tensorcode.lightning.contract import Start
+from tensorcode.lightning.evaluation.baselines import ranking_baselines
 from tensorcode.lightning.investigator import DecisionModule
 from tensorcode.lightning.planner import PlannerModule
 from tensorcode.tools import Decision, Investigator, Planner

@@ -9,8 +9,8 @@ from tensorcode.datamodules.scene import SceneDataModule
 from tensorcode.lightning.contract import Start
 from tensorcode.lightning.scene import SceneModule
 from tensorcode.lightning.scene.patch_grid import fine_grid, prefers_coarse_patches
-from tensorcode.networks.scene_describer import Describer
-from tensorcode.networks.scene_ranker import ClipRanker
+from tensorcode.networks.scene.describer import Describer
+from tensorcode.networks.scene.ranker import ClipRanker
 from tensorcode.tools import Scene
 from tests import scenes
 from tests.running import failure, read_jsonl, run, train, write_jsonl

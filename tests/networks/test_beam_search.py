@@ -3,7 +3,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensorcode.networks import t5
+from tensorcode.networks.backbones import t5
 from tensorcode.tools import Chatbot
 from tests import tiny
 

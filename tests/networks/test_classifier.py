@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from tensorcode.networks import deberta
+from tensorcode.networks.backbones import deberta
+from tensorcode.networks.backbones.classifier import class_logits, runs_packed
+from tensorcode.networks.backbones.foundation import Foundation
 from tensorcode.networks.batches import Padding, Ragged
-from tensorcode.networks.classifier import class_logits, runs_packed
-from tensorcode.networks.foundation import Foundation
 from tensorcode.networks.packing import pack
 from tests import tiny
 

@@ -9,19 +9,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from tensorcode.networks.bags import bag_means, sparse_gradients
+from tensorcode.networks.backbones.encoder import CPU_PASS, token_states
+from tensorcode.networks.backbones.foundation import Foundation, sped_up
 from tensorcode.networks.batches import EXACT, Padding, Ragged
-from tensorcode.networks.dropout import dropout
-from tensorcode.networks.encoder import CPU_PASS, token_states
 from tensorcode.networks.flat_bert import FlatBert
-from tensorcode.networks.foundation import Foundation, sped_up
 from tensorcode.networks.layers import Wrapped
 from tensorcode.networks.losses import cross_entropy, kl_divergence
 from tensorcode.networks.packing import pack
-from tensorcode.networks.products import QuickLinear
-from tensorcode.networks.ranker import RankerNetwork, ranking_batch
+from tensorcode.networks.rankers.scorer import Scorer
+from tensorcode.networks.rankers.standard import RankerNetwork, ranking_batch
 from tensorcode.networks.rms_norm import rms_norm
-from tensorcode.networks.scorer import Scorer
+from tensorcode.networks.speedups.bags import bag_means, sparse_gradients
+from tensorcode.networks.speedups.dropout import dropout
+from tensorcode.networks.speedups.linear import QuickLinear
 from tensorcode.networks.workspace import Workspace
 from tensorcode.tools import Investigator
 from tests import tiny

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tensorcode.networks.batches import Ragged
-from tensorcode.networks.pairs import Pairing, TooMuchToRead, among
+from tensorcode.networks.rankers.pairs import Pairing, TooMuchToRead, among
 
 OPEN, CLOSE = 1, 2
 lengths = st.lists(st.integers(0, 40), min_size=1, max_size=3)

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from tensorcode.networks.products import QuickLinear
+from tensorcode.networks.speedups.linear import QuickLinear
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tensorcode.networks import search
+from tensorcode.networks.retrieval import search
 
 DOCUMENT = st.tuples(st.integers(0, 6), st.sampled_from([0, 0, 0, 1, 2]))
 

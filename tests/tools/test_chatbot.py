@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tensorcode.artifacts.manifest import MANIFEST
-from tensorcode.artifacts.stamps import restamped
+from tensorcode.artifacts.transformers_version import restamped
 from tensorcode.errors import InputError
-from tensorcode.lightning.adapters import checkpoint_gradients
-from tensorcode.networks import t5, token_loss
+from tensorcode.lightning.fitting.adapters import checkpoint_gradients
+from tensorcode.networks.backbones import t5, token_loss
 from tensorcode.networks.batches import Padding, Ragged
 from tensorcode.networks.chat import contextualised
 from tensorcode.tools import Chatbot

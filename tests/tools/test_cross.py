@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tensorcode.errors import InputError
-from tensorcode.networks import cross, links
 from tensorcode.networks.batches import Padding, Ragged
+from tensorcode.networks.rankers import cross, links
 from tensorcode.tools import Investigator, Planner
 from tests import tiny
 from tests.ranking import INPUTS, any_inputs, ranker, scores

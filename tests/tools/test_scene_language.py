@@ -8,7 +8,7 @@ from PIL import Image
 
 from tensorcode.errors import InputError
 from tensorcode.networks.batches import Ragged
-from tensorcode.networks.scene_describer import target_batch
+from tensorcode.networks.scene.describer import target_batch
 from tensorcode.tools import Scene
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tensorcode.errors import InputError
 from tensorcode.networks.batches import Padding, Ragged
-from tensorcode.networks.scene_ranker import scene_batch
+from tensorcode.networks.scene.ranker import scene_batch
 from tensorcode.tools import Scene
 
 WORDS = ["the", "disk", "is", "full", "slow", "what"]

@@ -6,7 +6,7 @@ from itertools import islice
 from tensorcode.checks import Json
 from tensorcode.lightning.chatbot import DEFAULT_FOUNDATION
 
-from ...hardware import has_fast_bf16
+from ...processes.hardware import has_fast_bf16
 from ..commands import compare_commands
 from ..harness import Bench, Comparison
 from ..records import loaded_data, write_rows

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tensorcode.tools import Investigator
 
-from ...hardware import has_fast_bf16
+from ...processes.hardware import has_fast_bf16
 from ..commands import compare_commands
 from ..harness import Bench, Comparison, Timing
 from ..records import hotpotqa_rows, write_rows

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...hardware import has_fast_bf16
+from ...processes.hardware import has_fast_bf16
 from ..harness import Bench, Comparison
 from ..rankers import Workload
 from .ranker import MINILM, compare

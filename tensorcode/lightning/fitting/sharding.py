@@ -14,7 +14,7 @@ from torch import Tensor, distributed, nn
 from torch.optim import Optimizer
 
 from tensorcode.errors import InputError, RunError
-from tensorcode.lightning.fitting.engine import StepEngine
+from tensorcode.lightning.strategies.engine import StepEngine
 from tensorcode.networks.batches import Batch, LossTerms, to_device
 
 

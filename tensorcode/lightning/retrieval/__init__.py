@@ -12,18 +12,18 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.lightning.contract import LISTED_MISTAKES, Details, Example, Rows, Start
-from tensorcode.lightning.fitting.engine import StepEngine
-from tensorcode.lightning.fitting.strategy import ShardedStrategy
+from tensorcode.lightning.fitting.optimization import Optimization
 from tensorcode.lightning.investigator_part import PartModule
 from tensorcode.lightning.metrics import Metrics, mean, proportion, within
-from tensorcode.lightning.optimization import Optimization
 from tensorcode.lightning.retrieval.bm25 import Bm25
 from tensorcode.lightning.retrieval.gradient_cache import GradientCacheEngine
-from tensorcode.networks import contrastive, search
+from tensorcode.lightning.strategies.engine import StepEngine
+from tensorcode.lightning.strategies.fused import ShardedStrategy
 from tensorcode.networks.batches import Array, Batch, LossTerms, to_device
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.losses import weighted
-from tensorcode.networks.stamp import weights_stamp
+from tensorcode.networks.retrieval import contrastive, search
+from tensorcode.networks.weight_changes import weights_stamp
 from tensorcode.tools.investigator import Investigator
 from tensorcode.tools.part_config import owned
 from tensorcode.tools.retrieval_encoder import RetrievalEncoder

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, distributed
 from torch.optim import Optimizer
 
-from tensorcode.lightning.fitting.engine import StepEngine
-from tensorcode.lightning.fitting.graphs import Graphed
+from tensorcode.lightning.strategies.engine import StepEngine
+from tensorcode.lightning.strategies.graphs import Graphed
 from tensorcode.networks.batches import Batch, LossTerms, to_device
 
 

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from tensorcode.checks import Json
-from tensorcode.lightning.adapters import Lora
 from tensorcode.lightning.base import Scored
 from tensorcode.lightning.contract import Details, Rows
+from tensorcode.lightning.evaluation.generated_text import text_metrics, text_scores, worst_texts
+from tensorcode.lightning.fitting.adapters import Lora
+from tensorcode.lightning.fitting.optimization import Optimization
 from tensorcode.lightning.metrics import Metrics, mean, within
-from tensorcode.lightning.optimization import Optimization
 from tensorcode.lightning.predictions import scene_inputs
 from tensorcode.lightning.scene import CONTROLS, SceneModule, refuse_settings
 from tensorcode.lightning.scene.pictures import plain_picture
-from tensorcode.lightning.written import text_metrics, text_scores, worst_texts
 from tensorcode.networks.batches import Array, Batch, LossTerms, to_device
 from tensorcode.tools.scene import Scene
 from tensorcode.tools.scene.language import LanguageMode

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tensorcode.networks.scene_ranker import patches
+from tensorcode.networks.scene.ranker import patches
 
 _SIDE = 32
 _FEATURES = 512

@@ -11,17 +11,17 @@ from torch import Tensor
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.lightning.base import Scored
-from tensorcode.lightning.baselines import ranking_baselines
-from tensorcode.lightning.choices import choice_metrics, choice_results, worst_mistakes
 from tensorcode.lightning.contract import Details, Rows
+from tensorcode.lightning.evaluation.baselines import ranking_baselines
+from tensorcode.lightning.evaluation.choices import choice_metrics, choice_results, worst_mistakes
+from tensorcode.lightning.fitting.optimization import Optimization
 from tensorcode.lightning.metrics import Metrics
-from tensorcode.lightning.optimization import Optimization
 from tensorcode.lightning.predictions import scene_inputs
 from tensorcode.lightning.scene import SceneModule, refuse_settings
 from tensorcode.lightning.scene.pictures import attention_picture
 from tensorcode.networks.batches import Array, Batch, LossTerms
 from tensorcode.networks.losses import cross_entropy, weighted
-from tensorcode.networks.scene_ranker import PatchRanker, unit_pixels
+from tensorcode.networks.scene.ranker import PatchRanker, unit_pixels
 from tensorcode.tools.ranking_inputs import Case, Target
 from tensorcode.tools.scene import Scene
 

@@ -13,11 +13,11 @@ from tensorcode.errors import InputError
 from tensorcode.files import read_json
 from tensorcode.images import Preprocessing
 from tensorcode.lightning.contract import Start
-from tensorcode.lightning.labels import label_text
+from tensorcode.lightning.ranker.labels import label_text
 from tensorcode.lightning.scene.patch_grid import fine_grid, prefers_coarse_patches
 from tensorcode.limits import MAX_IMAGE_SIDE
-from tensorcode.networks.foundation import Foundation
-from tensorcode.networks.scene_ranker import ClipRanker, PatchRanker
+from tensorcode.networks.backbones.foundation import Foundation
+from tensorcode.networks.scene.ranker import ClipRanker, PatchRanker
 from tensorcode.text.vocabulary import build_vocabulary
 from tensorcode.tools.scene import DEFAULT_QUESTION, Scene, model_type
 from tensorcode.tools.scene.language import LanguageMode

@@ -10,13 +10,13 @@ from torch import Tensor, nn
 
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
+from tensorcode.networks.backbones.encoder import TextEncoder, flat_states
 from tensorcode.networks.batches import Batch, Ragged
-from tensorcode.networks.encoder import TextEncoder, flat_states
 from tensorcode.networks.flat_bert import FlatBert
 from tensorcode.networks.inference import by_packs
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.packing import mean_by_text, pack
-from tensorcode.networks.stamp import weights_digest
+from tensorcode.networks.weight_changes import weights_digest
 from tensorcode.text.answer_scores import answer_words
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.part_config import provenance

@@ -11,7 +11,7 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike, fingerprint, write_json
 from tensorcode.limits import MAX_SOURCES
-from tensorcode.networks.stamp import forget_digests, weights_digest
+from tensorcode.networks.weight_changes import forget_digests, weights_digest
 from tensorcode.record_files import as_json, record_from
 from tensorcode.text.prompts import DEFAULTS
 from tensorcode.tools.cognition.embedding import Embedder

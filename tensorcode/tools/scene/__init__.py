@@ -15,8 +15,8 @@ from tensorcode.errors import InputError
 from tensorcode.files import PathLike, blaming, read_json
 from tensorcode.images import Preprocessing
 from tensorcode.limits import MAX_IMAGE_SIDE
-from tensorcode.networks.foundation import Foundation, config_json, quiet_transformers
-from tensorcode.networks.scene_ranker import unit_pixels
+from tensorcode.networks.backbones.foundation import Foundation, config_json, quiet_transformers
+from tensorcode.networks.scene.ranker import unit_pixels
 from tensorcode.networks.workspace import checked_ablation
 from tensorcode.tools.base import PretrainedModule, refuse_context
 from tensorcode.tools.ranking_inputs import checked_candidates

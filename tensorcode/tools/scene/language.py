@@ -10,11 +10,11 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_TOKENS
+from tensorcode.networks.backbones.foundation import build_model, quiet_transformers
+from tensorcode.networks.backbones.seq2seq import set_generation
 from tensorcode.networks.batches import Ragged, to_device
-from tensorcode.networks.foundation import build_model, quiet_transformers
 from tensorcode.networks.layers import evaluating
-from tensorcode.networks.scene_describer import Describer, prompt_batch, target_batch
-from tensorcode.networks.seq2seq import set_generation
+from tensorcode.networks.scene.describer import Describer, prompt_batch, target_batch
 from tensorcode.tools.base import fill_defaults
 from tensorcode.tools.scene.inputs import View
 from tensorcode.tools.scene.processor import Picture, StoredProcessor, digests

@@ -16,7 +16,7 @@ from tensorcode import checks
 from tensorcode.artifacts.folder import inside_name
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_IMAGE_SIDE
-from tensorcode.networks.foundation import quiet_transformers
+from tensorcode.networks.backbones.foundation import quiet_transformers
 
 
 class Picture(NamedTuple):

@@ -12,11 +12,11 @@ from tensorcode.artifacts.weights import is_loading
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_CANDIDATES, MAX_IMAGE_SIDE, MAX_TOKENS
+from tensorcode.networks.backbones.foundation import build_model
 from tensorcode.networks.batches import Batch, Ragged, once_if_shared, to_device
-from tensorcode.networks.foundation import build_model
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.losses import cross_entropy
-from tensorcode.networks.scene_ranker import ClipRanker, PatchRanker, SceneRanker, scene_batch
+from tensorcode.networks.scene.ranker import ClipRanker, PatchRanker, SceneRanker, scene_batch
 from tensorcode.text.tokenizer import StoredTokenizer, Tokens
 from tensorcode.text.vocabulary import FOUNDATION_VOCABULARY, Vocabulary, refuse_unmatchable
 from tensorcode.tools.base import fill_defaults

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorcode.errors import InputError
-from tensorcode.networks.products import QuickLinear
+from tensorcode.networks.speedups.linear import QuickLinear
 from tensorcode.tools import Investigator
 from tensorcode.tools.cognition import Assessment, Evidence
 from tensorcode.tools.cognition.embedding import Embedder

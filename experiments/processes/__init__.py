@@ -1,0 +1,1 @@
+"""The machine, the ranks and the end of a process."""

@@ -1,0 +1,182 @@
+"""Trains an agent to predict plain text, or the assistant's turns of conversations."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from tensorcode.agent import Agent, GPTModel
+from tensorcode.agent.foundation import FoundationModel
+from tensorcode.agent.transcript import CALL, READ, record_turns
+from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.lightning.agent.start import starting_agent
+from tensorcode.lightning.base import ToolModule
+from tensorcode.lightning.contract import Details, Example, Rows, Start
+from tensorcode.lightning.fitting.adapters import Lora
+from tensorcode.lightning.fitting.optimization import Optimization
+from tensorcode.lightning.metrics import Metrics, mean, proportion, within
+from tensorcode.networks.backbones.token_loss import TOKENS_AT_ONCE
+from tensorcode.networks.batches import Array, Batch, LossTerms
+from tensorcode.training.muon import Muon
+
+_COUNTS = ("loss", "tokens", "wrong", "call_tokens", "wrong_in_calls")
+_LISTED_MISTAKES = 10
+_QUOTED_CHARACTERS = 300
+
+
+class AgentModule(ToolModule[Agent]):
+    tool_class = Agent
+    ablations = ()
+    export_check_rows = 4
+
+    def __init__(
+        self, tool: Agent, *, lora: Mapping[str, Any] | None = None, **options: Any
+    ) -> None:
+        super().__init__(tool, **options)
+        if self.workspace_ablation:
+            raise InputError("the agent has no workspace to ablate")
+        self.from_scratch = not isinstance(tool.model, FoundationModel)
+        if self.from_scratch and any((lora or {}).values()):
+            raise InputError("lora needs a foundation")
+        self.lora = Lora(getattr(tool.model, "network", None), lora)
+
+    @classmethod
+    def build_tool(cls, start: Start, data: Any) -> Agent:
+        return starting_agent(start, data)
+
+    def default_optimization(self) -> Optimization:
+        if self.from_scratch:
+            return Optimization(lr=0.01, weight_decay=0.1, beta2=0.99, warmup=0.03)
+        return Optimization(lr=5e-4 if self.lora.settings else 1e-4)
+
+    def default_epochs(self, steps_per_epoch: int) -> int:
+        steps, most = (750, 40) if self.from_scratch else (300, 5)
+        return int(np.clip(round(steps / steps_per_epoch), 1, most))
+
+    def make_optimizer(self, groups: list[dict[str, Any]]) -> Optimizer:
+        if not isinstance(self.tool.model, GPTModel):
+            return super().make_optimizer(groups)
+        return Muon(
+            groups,
+            [weight for weight in self.tool.model.blocks.parameters() if weight.ndim == 2],
+            betas=(self.optimization.beta1, self.optimization.beta2),
+            dtype=torch.bfloat16 if self._bf16 else torch.float32,
+        )
+
+    def loss_terms(self, batch: Batch) -> LossTerms:
+        return self.tool.model.loss_terms(batch)
+
+    def finish(self) -> None:
+        self.lora.merge()
+
+    def score_batch(self, batch: Batch, ablation: str | None) -> dict[str, Tensor]:
+        """Each record's sums over its learnt tokens, a few windows at a time."""
+        model, owners = self.tool.model, batch["owners"]
+        sums = torch.zeros(int(owners[-1]) + 1, len(_COUNTS), device=owners.device)
+        size = max(TOKENS_AT_ONCE // batch["ids"].shape[1], 1)
+        columns = (batch[name].split(size) for name in ("ids", "labels", "marks", "owners"))
+        for ids, labels, marks, owner in zip(*columns, strict=True):
+            learnt = marks != READ
+            logits, labels = model.logits(model.states(ids)[learnt]).float(), labels[learnt]
+            losses = nn.functional.cross_entropy(logits, labels, reduction="none")
+            wrong, in_call = logits.argmax(1) != labels, marks[learnt] == CALL
+            counts = torch.stack([losses, torch.ones_like(losses), wrong, in_call, wrong & in_call])
+            sums.index_add_(0, owner[learnt.nonzero()[:, 0]], counts.T)
+        return dict(zip(_COUNTS, sums.T, strict=True))
+
+    def measure(self, rows: Rows, split: str) -> Metrics:
+        metrics = {
+            "loss": within(mean(rows["loss"], rows["tokens"])),
+            "token_accuracy": within(mean(rows["tokens"] - rows["wrong"], rows["tokens"]), 0, 1),
+        }
+        if self.data.task == "conversation":
+            # Greedy decoding writes a turn exactly if and only if each of its tokens ranks first.
+            metrics["exact_match"] = proportion(rows["wrong"] == 0)
+        if (calling := rows["call_tokens"] > 0).any():
+            metrics["call_accuracy"] = proportion(rows["wrong_in_calls"][calling] == 0)
+        return metrics
+
+    def row_scores(self, rows: Rows, split: str) -> Array:
+        return np.asarray(rows["loss"] / rows["tokens"].mean())
+
+    def baselines(self, split: str, rows: Rows) -> dict[str, Metrics]:
+        if "train" not in self.data.splits:
+            return {}
+        counts = np.ones(self.tool.model.vocab_size)
+        for tokens in self.data.learnt_tokens("train"):
+            np.add.at(counts, tokens, 1)
+        surprise = -np.log(counts / counts.sum())
+        losses = np.array([surprise[tokens].sum() for tokens in self.data.learnt_tokens(split)])
+        return {"token_frequency": {"loss": within(mean(losses, rows["tokens"]))}}
+
+    @classmethod
+    def predict_records(cls, tool: Agent, records: Sequence[Example]) -> list[Json]:
+        return tool.predict_batch([_input_for(tool, record.inputs) for record in records])
+
+    @classmethod
+    def example(cls, tool: Agent) -> Json:
+        return {"messages": [{"role": "user", "text": "Hello"}]}
+
+    def usage(self) -> str:
+        if self.tool.config["task"] == "text":
+            return 'print(tool.predict_batch(["The"])[0]["text"])'
+        return (
+            "# First give it the functions that it learnt to call: tool.tools.register(function)\n"
+            'print(tool.run("Hello"), tool.receipts[-1])'
+        )
+
+    def details(self, rows: Rows, split: str) -> Details:
+        losses = rows["loss"] / np.maximum(rows["tokens"], 1) * (rows["wrong"] > 0)
+        worst = np.argsort(-losses)[: min(np.count_nonzero(losses), _LISTED_MISTAKES)]
+        records = zip(worst, self.data.records(split, worst), strict=True)
+        return Details(
+            [{"text": _quoted(r.inputs), "loss": f"{losses[i]:.3f}"} for i, r in records]
+        )
+
+    def facts(self) -> Json:
+        size = sum(parameter.numel() for parameter in self.tool.parameters())
+        facts = {"task": self.data.task, "parameters": size, "max_seq": self.tool.model.max_seq}
+        return {"agent": facts} | ({"lora": self.lora.settings} if self.lora.settings else {})
+
+    def notes(self) -> list[str]:
+        notes = [
+            "The `tensorcode` 0.4 package has no such tool: only tensorcode-lightning loads this.",
+            "The artifact holds no functions. It can call only those that you register, with "
+            "arguments that the model writes: treat them as untrusted input.",
+        ]
+        if self.from_scratch:
+            notes.append(
+                "The vocabulary holds the characters of the training data, the loss is in nats a "
+                "character, and the model can repeat training text. Its hidden matrices were "
+                "trained with Muon and the rest with AdamW."
+            )
+        if self.data.task == "conversation":
+            notes.append(
+                "`exact_match` is the share of conversations in which greedy decoding writes every "
+                "assistant turn exactly, given the recorded results of tools; `call_accuracy` "
+                "asks that of the calls alone."
+            )
+        return notes
+
+
+def _input_for(tool: Agent, inputs: Json) -> str | list[Json]:
+    """A record without its final reply, as `predict_batch` takes it."""
+    if "text" in inputs:
+        return str(inputs["text"])
+    messages = inputs["messages"]
+    asked = messages[:-1] if messages[-1]["role"] == "assistant" else messages
+    turns = record_turns(inputs | {"messages": asked}, tool.config["describe_tools"])
+    if tool.config["task"] == "text":
+        return turns[-1].text
+    return [{"role": turn.role, "text": turn.text} for turn in turns]
+
+
+def _quoted(inputs: Json) -> str:
+    if "text" in inputs:
+        return str(inputs["text"][:_QUOTED_CHARACTERS])
+    turns = record_turns(inputs, with_tools=False)
+    return "\n".join(f"{turn.role}: {turn.text[:_QUOTED_CHARACTERS]}" for turn in turns[-8:])

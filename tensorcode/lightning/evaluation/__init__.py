@@ -1,0 +1,1 @@
+"""Results and baselines that several jobs share."""

@@ -1,0 +1,1 @@
+"""Pretrained transformers models as parts of a tool."""

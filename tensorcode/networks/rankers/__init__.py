@@ -1,0 +1,1 @@
+"""The networks of Investigator, Decision and Planner."""

@@ -1,0 +1,1 @@
+"""Text vectors: their losses, and search among them."""
