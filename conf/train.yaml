@@ -4,6 +4,7 @@ defaults:
   - hydra_quiet
   - trainer: default
   - logger: csv
+  - callbacks: null
   - tool: investigator
   - experiment: null
 
@@ -43,6 +44,7 @@ gates: {}  # such as gates.accuracy=0.9: bounds on validation metrics that an ex
 export: true
 workspace_ablation: null  # train with the workspace `zero` or `bypass`; needs export=false
 cuda_graphs: true
+callbacks: {}  # any of Lightning's, as in callbacks.NAME._target_=CLASS
 
 module:
   optimizer: ${optimizer}

@@ -13,7 +13,7 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike, blaming
-from tensorcode.lightning.chatbot import prompt_tokens
+from tensorcode.lightning.chatbot.prediction import prompt_tokens
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.chatbot import Chatbot

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from lightning.pytorch import LightningDataModule
@@ -33,6 +33,9 @@ class StepDataModule(LightningDataModule):
             checks.integer(micro_batch_size, "micro_batch_size")
         self.num_workers = checks.integer(num_workers, "data.num_workers", minimum=0)
         self.seed = checks.integer(seed, "seed", minimum=0)
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self  # weight averaging copies a module, and has no use for a copy of its data
 
     @property
     def splits(self) -> list[str]:
@@ -70,7 +73,7 @@ class StepDataModule(LightningDataModule):
     def train_dataloader(self) -> StepLoader:
         assert self.trainer is not None
         trainer = self.trainer
-        padding = Padding(static=trainer.strategy.root_device.type == "cuda")
+        padding = Padding(static=getattr(trainer.strategy, "replays_graphs", False))
         step = partial(self.training_step, trainer.global_rank, trainer.world_size, padding)
         return StepLoader(self.steps_per_epoch(), self._rest_of_epoch, step, self.num_workers)
 

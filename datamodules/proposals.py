@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tensorcode.files import blaming
-from tensorcode.lightning.generator import case_of
+from tensorcode.lightning.generator.prediction import case_of
 from tensorcode.networks.weight_changes import weights_digest
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.chatbot import Chatbot

@@ -10,7 +10,7 @@ import torch
 
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.lightning.generator import case_of
+from tensorcode.lightning.generator.prediction import case_of
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged
 from tensorcode.networks.packing import pack
 from tensorcode.networks.weight_changes import weights_digest

@@ -6,7 +6,7 @@ import torch
 from lightning.pytorch import Callback
 
 from tensorcode.experiments.configuration.invocation import Invocation
-from tensorcode.experiments.configuration.settings import resolved
+from tensorcode.experiments.configuration.settings import Settings
 from tensorcode.experiments.run.training import train
 
 
@@ -28,7 +28,7 @@ class NoDropout(Callback):
 
 def settings_of(folder, overrides):
     fixed = [f"output_dir={folder}", "trainer.accelerator=cpu", "trainer.precision=32"]
-    return resolved(Invocation.parse("train", [*fixed, *overrides]).compose())
+    return Settings.of(Invocation.parse("train", [*fixed, *overrides]).compose())
 
 
 def status_of(settings, *callbacks):

@@ -6,9 +6,10 @@ import warnings
 import pytest
 import torch
 
-from tensorcode.lightning.strategies.graphs import Graphed, GraphPool
+from tensorcode.lightning.strategies.graphs import Graphs
 from tensorcode.networks.backbones.encoder import token_states
 from tensorcode.networks.backbones.foundation import Foundation
+from tensorcode.networks.backbones.packed_attention import Layout, attend
 from tensorcode.networks.batches import Padding, Ragged, to_device
 from tensorcode.networks.packing import pack
 from tests import tiny
@@ -74,8 +75,24 @@ def test_a_step_that_reads_values_on_the_host_still_runs():
     def add(batch):
         total.add_((batch["value"] * 2).item())
 
-    graphed = Graphed(add, GraphPool(DEVICE))
+    def double(_):
+        total.mul_(2)
+
+    graphs = Graphs(DEVICE)
     with pytest.warns(UserWarning, match="without CUDA graphs"):
         for value in (1.0, 2.0, 3.0):
-            graphed({"value": torch.tensor([value])})
-    assert total.item() == 12
+            graphs.run(add, {"value": torch.tensor([value])})
+            graphs.run(double, {})  # its capture follows the one that failed
+    assert total.item() == 44
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_attention_dropout_has_one_mask_forward_and_backward(dtype):
+    packed = to_device(pack(Ragged.of([[1] * size for size in (30, 9, 17)])), DEVICE)
+    query, key, value = torch.randn(3, 56, 4, 16, device=DEVICE, dtype=dtype).unbind()
+    mixed = attend(query, key, value.requires_grad_(), Layout(packed), 0.25, 0.5)
+    squares = mixed.float().square()
+    (gradient,) = torch.autograd.grad(squares.sum() / 2, value)
+    # The result is linear in the values, so for each head ⟨dL/dV, V⟩ is twice its loss.
+    found = (gradient * value).float().sum((0, 2))
+    torch.testing.assert_close(found, squares.sum((0, 2)), rtol=0.03, atol=0)

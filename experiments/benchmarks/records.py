@@ -8,7 +8,8 @@ from tensorcode.checks import Json
 from tensorcode.lightning.contract import ToolData
 
 from ..configuration.invocation import Invocation
-from ..configuration.settings import build, resolved
+from ..configuration.settings import resolved
+from ..configuration.targets import build
 from .harness import Bench
 
 

@@ -37,7 +37,7 @@ def run(config: DictConfig) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             bench = Bench(
                 Path(settings["data_dir"]).resolve(),
-                device_type(settings),
+                device_type(settings["accelerator"]),
                 Path(scratch),
                 reference and str(Path(reference).absolute()),
             )

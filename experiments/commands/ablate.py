@@ -14,7 +14,7 @@ from tensorcode.errors import InputError
 from tensorcode.files import blaming
 
 from ..configuration.invocation import Invocation, quoted
-from ..configuration.settings import check_training, resolved
+from ..configuration.settings import Settings, resolved
 from ..reports.ablation import STUDY, write_ablation_report
 from ..reports.comparison import FULL, study_of
 from ..run.folder import RunFolder
@@ -56,7 +56,7 @@ def _checked_arms(config: DictConfig, arms: object) -> dict[str, Json]:
         with open_dict(trial), blaming(f"arm {name}"):
             trial.arm = name
             _as_arm(trial)
-            check_training(resolved(trial))
+            Settings.of(trial).require_trainable()
             if (trial.data.test is None) != (config.data.test is None):
                 raise InputError("it has to be judged on the same split as the full model")
     return checked

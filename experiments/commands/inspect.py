@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from omegaconf import DictConfig
 
-from ..configuration.settings import build, resolved
+from ..configuration.settings import resolved
+from ..configuration.targets import build
 
 _MEASURED_ROWS = 20_000
 _LISTED = 10

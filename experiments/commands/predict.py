@@ -15,16 +15,17 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import replacing
 
-from ..configuration.settings import resolved
-from ..predictors import predictor
+from ..configuration.settings import PredictSettings
+from ..configuration.targets import build
+from .artifact_loading import open_artifact
 
 _CUT = "were cut at the token limit"
 _UNKNOWN = "are mostly tokens that the model does not know; see their unknown_token_share"
 
 
 def run(config: DictConfig) -> None:
-    settings = resolved(config)
-    output = _output(settings["output"], checks.text(settings["input"], "input"))
+    settings = PredictSettings.of(config)
+    output = _output(settings.output, checks.text(settings.input, "input"))
     count = cut = unknown = 0
     with ExitStack() as stack:
         file = sys.stdout
@@ -33,7 +34,7 @@ def run(config: DictConfig) -> None:
             streams = output.exists() and not output.is_file()
             path = output if streams else stack.enter_context(replacing(output))
             file = stack.enter_context(path.open("w", encoding="utf-8"))
-        for prediction in _predictions(settings):
+        for prediction in predictions(settings):
             file.write(json.dumps(prediction, ensure_ascii=False) + "\n")
             count += 1
             cut += bool(prediction.get("input_truncated", prediction.get("truncated")))
@@ -55,8 +56,11 @@ def _output(name: str | None, source: str) -> Path | None:
     return output
 
 
-def _predictions(settings: Json) -> Iterator[Json]:
-    predict, records = predictor(settings)
-    while chunk := list(islice(records, settings["batch_size"])):
-        for record, prediction in zip(chunk, predict(chunk), strict=True):
+def predictions(settings: PredictSettings) -> Iterator[Json]:
+    _, tool, module_class = open_artifact(settings)
+    records = build(settings.data, "data").unlabelled(settings.input)
+    while chunk := list(islice(records, settings.batch_size)):
+        for record, prediction in zip(
+            chunk, module_class.predict_records(tool, chunk), strict=True
+        ):
             yield prediction if record.id is None else {"id": record.id} | prediction

@@ -10,17 +10,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+import yaml
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
 from tensorcode.checks import Json
 from tensorcode.errors import InputError, RunError, TensorCodeError
-from tensorcode.files import fingerprint, read_json, write_json
+from tensorcode.files import fingerprint, read_json, write_json, write_text
 from tensorcode.lightning.evaluation.higher_is_better import oriented
 
 from ..configuration.invocation import Invocation
-from ..configuration.settings import resolved
+from ..configuration.settings import Settings
 from ..configuration.stored_config import literal
 from ..processes.failures import explanation
 from ..processes.placement import is_rank, scheduled_task
@@ -83,12 +84,14 @@ class _Job:
         config.output_dir = literal(outcome.folder)
         if self.adjust:
             self.adjust(config)
-        settings, folder = resolved(self.invocation.checked(config)), RunFolder(outcome.folder)
-        if settings["logger"].get("group", "") is None:
-            settings["logger"]["group"] = folder.path.resolve().parent.name
-        earlier = folder.finished_record(settings["export"])
+        settings, folder = Settings.of(self.invocation.checked(config)), RunFolder(outcome.folder)
+        if settings.logger.get("group", "") is None:
+            settings.logger["group"] = settings.plain["logger"]["group"] = (
+                folder.path.resolve().parent.name
+            )
+        earlier = folder.finished_record(settings.export)
         launch(settings)  # this also refuses a finished job whose settings or data have changed
-        outcome.record = folder.finished_record(settings["export"]) or {}
+        outcome.record = folder.finished_record(settings.export) or {}
         outcome.state = "skipped" if earlier else "finished"
 
 
@@ -149,8 +152,18 @@ def run(invocation: Invocation) -> None:
     done = [job for job in outcomes if job.record]
     # Results of different tools or data cannot be ranked.
     if len({(job.record["main_metric"], job.record["data"]["val"]["sha256"]) for job in done}) == 1:
-        print(f"Best on validation: {max(done, key=lambda job: job.merit).folder}")
+        best = max(done, key=lambda job: job.merit)
+        print(f"Best on validation: {best.folder}")
+        _state_best_value(invocation.sweep_folder() / "optimization_results.yaml", best)
     require_success(outcomes)
+
+
+def _state_best_value(path: Path, best: Outcome) -> None:
+    """Optuna was given each result with the sign that suited its direction."""
+    if path.is_file():
+        found, value = yaml.safe_load(path.read_bytes()), best.result("val")
+        if abs(found.get("best_value", math.nan)) == abs(value):
+            write_text(path, yaml.safe_dump(found | {"best_value": value}, sort_keys=False))
 
 
 def _row(job: Outcome) -> list[str]:

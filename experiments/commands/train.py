@@ -14,10 +14,9 @@ from multiprocessing.queues import SimpleQueue
 
 from omegaconf import DictConfig
 
-from tensorcode.checks import Json
 from tensorcode.errors import RunError
 
-from ..configuration.settings import check_training, resolved
+from ..configuration.settings import Settings
 from ..processes.failures import TERMINATED, explanation
 from ..processes.interpreter import tune_interpreter
 from ..processes.placement import Environment, ranks_to_start
@@ -27,12 +26,15 @@ _LONGEST_MESSAGE = 8_000  # a rank must not block on a full pipe
 
 
 def run(config: DictConfig) -> None:
-    launch(resolved(config))
+    launch(Settings.of(config))
 
 
-def launch(settings: Json) -> None:
-    check_training(settings)
-    if environments := ranks_to_start(settings["trainer"]):
+def launch(settings: Settings) -> None:
+    settings.require_trainable()
+    if environments := ranks_to_start(settings.trainer.plain):
+        if len(environments) < int(ranks := environments[0]["WORLD_SIZE"]):
+            first = environments[0]["RANK"]
+            print(f"Rank {first} of {ranks} is waiting for the others.", file=sys.stderr)
         _supervise(settings, environments)
     else:
         from ..run.training import train
@@ -40,7 +42,7 @@ def launch(settings: Json) -> None:
         train(settings)
 
 
-def _supervise(settings: Json, environments: Sequence[Environment]) -> None:
+def _supervise(settings: Settings, environments: Sequence[Environment]) -> None:
     """Ranks get the resolved settings, so none of them parses arguments or repeats a sweep."""
     context = multiprocessing.get_context("spawn")
     messages: SimpleQueue[str] = context.SimpleQueue()
@@ -98,7 +100,7 @@ def _end(ranks: Sequence[BaseProcess]) -> None:
             rank.join()
 
 
-def _rank(settings: Json, environment: Environment, messages: "SimpleQueue[str]") -> None:
+def _rank(settings: Settings, environment: Environment, messages: "SimpleQueue[str]") -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the supervisor passes Ctrl-C on as SIGTERM
     threading.Thread(target=_follow_supervisor, daemon=True).start()
     multiprocessing.set_start_method(None, force=True)  # loader workers start as in any process

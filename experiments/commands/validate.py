@@ -12,7 +12,7 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import blaming, file_sha256
 
-from ..configuration.settings import resolved
+from ..configuration.settings import ArtifactSettings
 from ..run.stored_record import read_record
 from .artifact_loading import open_artifact
 
@@ -26,10 +26,10 @@ class _MadeUp:
 
 
 def run(config: DictConfig) -> None:
-    validate(resolved(config))
+    validate(ArtifactSettings.of(config))
 
 
-def validate(settings: Json) -> Path:
+def validate(settings: ArtifactSettings) -> Path:
     folder, tool, module_class = open_artifact(settings)
     print(f"ok  loads as {type(tool).__name__}: tensors fit the manifest and are finite")
     checks.plain(module_class.predict_records(tool, [_MadeUp(module_class.example(tool))]))

@@ -1,6 +1,7 @@
 """From command-line arguments to a checked Hydra configuration."""
 
 import argparse
+import json
 import os
 import re
 import sys
@@ -20,12 +21,13 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from tensorcode import checks
+from tensorcode.checks import Json
 from tensorcode.errors import InputError, NotFoundError
 
 from .stored_config import literal, overlay, read_config
 
 CONFIG_PACKAGE = "tensorcode.conf"
-_GROUPS = ("data", "experiment", "logger", "tool", "trainer")
+_GROUPS = ("callbacks", "data", "experiment", "logger", "tool", "trainer")
 # Values that are names and not Hydra expressions: `é`, `(`, `=` or `1e5` in them is just text.
 _NAMES = re.compile(
     r"output_dir|artifact|input|output|foundation|foundation_revision|revision|init_from|teacher"
@@ -33,7 +35,11 @@ _NAMES = re.compile(
     r"|corrections|session|source|system|data\.(train|val|test|cache_dir|columns\..+)|prompts\..+"
 )
 # Mappings whose keys are the user's to choose, so that they need no `+`.
-_OPEN = re.compile(r"(arms|gates|prompts|data\.columns|loss\.class_weights)(\..+)?")
+_OPEN = re.compile(
+    r"(arms|gates|prompts|data\.columns|loss\.class_weights)(\..+)?"
+    r"|callbacks\..+|trainer\.(profiler|plugins|strategy)\..+|trainer\.(profiler|plugins)"
+)
+_KEY = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _SECTIONS = re.compile(
     r"model|optimizer|loss|checkpoint|early_stopping|module|distillation|lora|mining|augment"
 )
@@ -76,6 +82,14 @@ class Invocation:
         else:
             implied = [] if shows and not given else _implied(command, given)
         return cls(command, implied + overrides, options.multirun, shows)
+
+    @classmethod
+    def of_keywords(cls, command: str, settings: Json) -> Self:
+        """From Python: a dict stands for a group of settings, and `config_dir` for the option."""
+        settings = dict(settings)
+        folder = settings.pop("config_dir", None)
+        overrides = [f"{key}={value}" for key, value in _flattened(settings, "")]
+        return cls.parse(command, [*overrides, *([f"--config-dir={folder}"] if folder else [])])
 
     def _repeating(self, path: Path) -> list[str]:
         """The overrides that make a run's `config.yaml` the experiment."""
@@ -163,6 +177,36 @@ def _split(override: str) -> tuple[str, str]:
 def quoted(text: str) -> str:
     """A value in Hydra's grammar that stands for exactly this text."""
     return QuotedString(literal(text), Quote.single).with_quotes()
+
+
+def _flattened(settings: Json, place: str) -> Iterator[tuple[str, str]]:
+    for name, value in settings.items():
+        key = f"{place}{name}"
+        if (
+            isinstance(value, dict)
+            and key != "trainer.max_time"
+            and all(map(_KEY.fullmatch, map(str, value)))
+        ):
+            yield from _flattened(value, f"{key}.")
+        else:
+            # `trainer` takes any of Lightning's names, and checks them itself.
+            is_open = place in ("trainer.", "logger.")
+            yield (
+                "++" * is_open + key,
+                value if key in _GROUPS and isinstance(value, str) else _in_grammar(value),
+            )
+
+
+def _in_grammar(value: Any) -> str:
+    if isinstance(value, dict):
+        escaped = (re.sub(r"([\\()\[\]{}:=, \t])", r"\\\1", str(key)) for key in value)
+        pairs = map("{}:{}".format, escaped, map(_in_grammar, value.values()))
+        return "{" + ",".join(pairs) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_in_grammar, value))}]"
+    if isinstance(value, str | os.PathLike):
+        return quoted(os.fspath(value))
+    return json.dumps(checks.plain(value, "a setting"))
 
 
 def _prepared(key: str, value: str, sweep: bool) -> str:

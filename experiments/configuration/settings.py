@@ -1,18 +1,21 @@
-"""A run's settings as plain data, checked before anything heavy is imported."""
+"""The commands' settings as structured configs, checked before anything heavy is imported."""
 
-from importlib import import_module
-from typing import Any
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
 
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
+from tensorcode.text.prompts import Prompts
 
 from ..run.gates import parse_gates
+from .stored_config import as_literals
 
 # Lightning's variants of DDP are all the same here, as no parameter needs finding.
-STRATEGIES = ("auto", "ddp", "fsdp", "ddp_spawn", "ddp_find_unused_parameters_true")
+STRATEGIES = ("auto", "fused", "ddp", "fsdp", "ddp_spawn", "ddp_find_unused_parameters_true")
 
 
 def resolved(config: DictConfig) -> Json:
@@ -20,63 +23,145 @@ def resolved(config: DictConfig) -> Json:
     return dict(settings)
 
 
-def check_training(settings: Json) -> None:
-    if settings["data"]["train"] is None:
-        raise InputError(f"tool={settings['job']} needs data.train=FILE")
-    checks.integer(settings["seed"], "seed", 0, 2**32 - 1)
-    checks.integer(settings["batch_size"], "batch_size")
-    checks.text(settings["output_dir"], "output_dir")
-    for name in ("export", "cuda_graphs"):
-        checks.boolean(settings[name], name)
-    if settings["freeze_foundation"] is not None:
-        checks.boolean(settings["freeze_foundation"], "freeze_foundation")
-    for name, value in settings["optimizer"].items():
-        if value is not None and name != "schedule":
-            checks.number(value, f"optimizer.{name}", minimum=0)
-    trainer = settings["trainer"]
-    checks.integer(trainer["num_nodes"], "trainer.num_nodes")
-    checks.boolean(trainer["enable_progress_bar"], "trainer.enable_progress_bar")
-    for name in ("max_epochs", "min_epochs", "log_every_n_steps", "check_val_every_n_epoch"):
-        if trainer[name] is not None:
-            checks.integer(trainer[name], f"trainer.{name}", minimum=int(name != "min_epochs"))
-    checks.choice(trainer["strategy"], "trainer.strategy", STRATEGIES)
-    interval = trainer["val_check_interval"]
-    if isinstance(interval, int):
-        checks.integer(interval, "trainer.val_check_interval")
-    elif interval is not None:
-        checks.number(interval, "trainer.val_check_interval, as a share of an epoch,", 1e-9, 1)
-    if trainer["max_steps"] not in (-1, None):
-        checks.integer(trainer["max_steps"], "trainer.max_steps")
-    if settings["early_stopping"]["patience"] not in ("auto", None):
-        checks.integer(settings["early_stopping"]["patience"], "early_stopping.patience")
-    if settings["workspace_ablation"] and settings["export"]:
-        raise InputError("an artifact always uses its workspace: add export=false")
-    parse_gates(settings["gates"])
+def _structured(kind: type, plain: Json) -> Any:
+    def listed(schema: type, given: Json) -> Json:
+        return {one.name: given[one.name] for one in fields(schema) if one.name in given}
 
-
-def target_of(section: Json, name: str) -> tuple[Any, Json]:
-    """The class that a section of the user's own configuration names, and its other settings.
-
-    Unlike Hydra's `instantiate`, this lets our errors through as they are.
-    """
-    options = dict(section)
-    path = checks.identifier(options.pop("_target_", None), f"{name}._target_")
-    return imported(path, f"{name}._target_"), options
-
-
-def imported(path: str, field: str) -> Any:
-    module, _, attribute = path.rpartition(".")
+    known = listed(kind, plain)
+    known["trainer"] = listed(TrainerSettings, checks.fields(known["trainer"], "trainer"))
     try:
-        return getattr(import_module(module), attribute)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"{field} {path} cannot be imported: {error}") from error
+        return OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(kind), as_literals(known)))
+    except OmegaConfBaseException as error:
+        cause = str(error).split("\n")[0]
+        raise InputError(f"{error.full_key} must be of another type: {cause:.200}") from None
 
 
-def build(section: Json, name: str, *arguments: Any) -> Any:
-    kind, options = target_of(section, name)
-    try:
-        return kind(*arguments, **options)
-    except TypeError as error:
-        if "unexpected keyword argument" not in str(error):
-            raise
-        raise InputError(f"{name} has no setting {str(error).split('argument ')[1]}") from None
+@dataclass
+class TrainerSettings:
+    max_epochs: int | None
+    min_epochs: int | None
+    max_steps: int | None
+    accelerator: str
+    devices: Any  # a count, a list or "auto"
+    num_nodes: int
+    strategy: Any  # a name or a target
+    precision: int | str
+    val_check_interval: int | float | None
+    check_val_every_n_epoch: int | None
+    log_every_n_steps: int | None
+    enable_progress_bar: bool
+    accumulate_grad_batches: int = 1
+    fast_dev_run: bool | int = False
+    #: These and any other of Lightning's names.
+    plain: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        counts = (
+            "max_epochs num_nodes log_every_n_steps check_val_every_n_epoch accumulate_grad_batches"
+        )
+        for name in counts.split():
+            if (count := getattr(self, name)) is not None:
+                checks.integer(count, f"trainer.{name}")
+        checks.integer(self.min_epochs or 0, "trainer.min_epochs", minimum=0)
+        if self.max_steps not in (-1, None):
+            checks.integer(self.max_steps, "trainer.max_steps")
+        if not isinstance(self.strategy, dict):
+            checks.choice(self.strategy, "trainer.strategy", STRATEGIES)
+        if isinstance(interval := self.val_check_interval, int):
+            checks.integer(interval, "trainer.val_check_interval")
+        elif interval is not None:
+            checks.number(interval, "trainer.val_check_interval, as a share of an epoch,", 1e-9, 1)
+
+
+@dataclass
+class CheckpointSettings:
+    every_minutes: float
+    every_steps: int | None
+
+
+@dataclass
+class EarlyStoppingSettings:
+    patience: int | str | None
+
+    def __post_init__(self) -> None:
+        if self.patience not in ("auto", None):
+            checks.integer(self.patience, "early_stopping.patience")
+
+
+@dataclass
+class Settings:
+    """Those of `conf/train.yaml`. A class checks the section that names it as `_target_`."""
+
+    job: str
+    output_dir: str
+    seed: int
+    foundation: str | None
+    foundation_revision: str | None
+    freeze_foundation: bool | None
+    init_from: str | None
+    architecture: str
+    model: dict[str, Any]
+    prompts: dict[str, Any]
+    batch_size: int
+    optimizer: dict[str, Any]
+    early_stopping: EarlyStoppingSettings
+    checkpoint: CheckpointSettings
+    gates: dict[str, Any]
+    export: bool
+    workspace_ablation: str | None
+    cuda_graphs: bool
+    trainer: TrainerSettings
+    callbacks: dict[str, Any]
+    logger: dict[str, Any]
+    module: dict[str, Any]
+    data: dict[str, Any]
+    teacher: str | None = None
+    #: Every setting as `config.yaml` holds it, with those that a tool or a user has added.
+    plain: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, config: DictConfig | Json) -> Self:
+        plain = resolved(config) if isinstance(config, DictConfig) else config
+        typed: Self = _structured(cls, plain)
+        for name in ("export", "cuda_graphs", "freeze_foundation"):
+            if plain[name] is not None:  # OmegaConf would take 3 or "no", and the sections not
+                checks.boolean(plain[name], name)
+        typed.plain, typed.trainer.plain = plain, plain["trainer"]
+        return typed
+
+    def __post_init__(self) -> None:
+        checks.integer(self.seed, "seed", 0, 2**32 - 1)
+        checks.integer(self.batch_size, "batch_size")
+        checks.text(self.output_dir, "output_dir")
+        for name, value in self.optimizer.items():
+            if value is not None and name != "schedule":
+                checks.number(value, f"optimizer.{name}", minimum=0)
+        Prompts(self.prompts)
+        parse_gates(self.gates)
+
+    def require_trainable(self) -> None:
+        if self.data["train"] is None:
+            raise InputError(f"tool={self.job} needs data.train=FILE")
+        if self.workspace_ablation and self.export:
+            raise InputError("an artifact always uses its workspace: add export=false")
+        if None not in (self.optimizer.get("clip"), self.trainer.plain.get("gradient_clip_val")):
+            raise InputError("optimizer.clip and trainer.gradient_clip_val say the same; set one")
+
+
+@dataclass(kw_only=True)
+class ArtifactSettings(Settings):
+    artifact: str
+
+
+@dataclass(kw_only=True)
+class PredictSettings(ArtifactSettings):
+    input: str
+    output: str | None
+
+
+@dataclass(kw_only=True)
+class PushSettings(ArtifactSettings):
+    repo_id: str
+    private: bool
+    revision: str | None
+    commit_message: str

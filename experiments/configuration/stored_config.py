@@ -29,6 +29,11 @@ def literal(text: str) -> str:
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
+def as_literals(value: Any) -> Any:
+    """Resolved settings, made safe to hand to OmegaConf again."""
+    return overlay(value, None, {})
+
+
 def overlay(stored: Any, defaults: Any, whole: Json) -> Any:
     """The stored settings without those that only repeat another, as `data.seed` does `seed`.
 

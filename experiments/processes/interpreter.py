@@ -1,7 +1,11 @@
 """Settings for a process of our own, made before anything heavy is imported."""
 
 import atexit
+import ctypes
 import gc
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def tune_interpreter() -> None:
@@ -10,3 +14,9 @@ def tune_interpreter() -> None:
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, 200)
     atexit.register(gc.freeze)
+    if platform.libc_ver()[0] == "glibc":
+        # By default each large tensor is fresh memory from the kernel, and page faults then take
+        # a good part of a CPU step.
+        libc = ctypes.CDLL("libc.so.6")
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)

@@ -36,7 +36,11 @@ _SCHEDULERS = [
 ]
 
 
-def scheduled_task() -> Task:
+def scheduled_task(*, wants_one_device: bool = False) -> Task:
+    # `srun --pty bash` gives one task a shell, and the others never run this command. An srun
+    # inside that shell inherits the variable, but not the terminal.
+    if "SLURM_PTY_PORT" in os.environ and (wants_one_device or os.isatty(0) or os.isatty(2)):
+        return Task()
     for names in _SCHEDULERS:
         if all(name in os.environ for name in names):
             return Task(*(int(os.environ[name]) for name in names))
@@ -84,7 +88,8 @@ def ranks_to_start(trainer: Json) -> list[Environment]:
     """The variables of each rank that this process has to start; none if it trains by itself."""
     if is_rank():
         return []
-    task, devices = scheduled_task(), device_count(trainer)
+    devices = device_count(trainer)
+    task = scheduled_task(wants_one_device=devices == trainer["num_nodes"] == 1)
     if task.tasks > 1:
         _require_match("num_nodes", trainer["num_nodes"], task.nodes)
         if task.tasks > task.nodes:
@@ -93,7 +98,7 @@ def ranks_to_start(trainer: Json) -> list[Environment]:
         meeting = _scheduled_meeting(task)
     elif trainer["num_nodes"] > 1:
         task, meeting = _named_node(trainer["num_nodes"]), {}
-    elif devices > 1 or trainer["strategy"] != "auto":
+    elif devices > 1 or trainer["strategy"] not in ("auto", "fused"):
         meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
     else:
         return []

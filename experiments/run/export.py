@@ -12,19 +12,18 @@ from tensorcode.artifacts.manifest import CARD, RECORD, WEIGHTS
 from tensorcode.checks import Json
 from tensorcode.errors import RunError
 from tensorcode.files import file_sha256, write_json, write_text
-from tensorcode.lightning.base import ToolModule
+from tensorcode.lightning.base import AnyModule
 from tensorcode.lightning.contract import Evaluation
 
 from ..reports.card import model_card
 
 
-def export(module: ToolModule[Any], validation: Evaluation, record: Json, folder: Path) -> None:
+def export(module: AnyModule, validation: Evaluation, record: Json, folder: Path) -> None:
     staging = folder.with_name(f".{folder.name}.staging")
     shutil.rmtree(staging, ignore_errors=True)
     try:
         module.tool.save_pretrained(staging)
-        reloaded = type(module.tool).from_pretrained(staging, device=module.device)
-        checked = _check_reproduces(module, reloaded, validation)
+        checked = _check_reproduces(module, staging, validation)
         record["artifact"] = {"sha256": file_sha256(staging / WEIGHTS), "reproduced_rows": checked}
         write_json(staging / RECORD, record)
         write_text(staging / CARD, model_card(record))
@@ -34,15 +33,19 @@ def export(module: ToolModule[Any], validation: Evaluation, record: Json, folder
     module.after_export(folder)
 
 
-def _check_reproduces(module: ToolModule[Any], reloaded: Any, validation: Evaluation) -> int:
-    ours, theirs = module.tool.state_dict(), reloaded.state_dict()
-    if ours.keys() != theirs.keys() or not all(torch.equal(ours[k], theirs[k]) for k in ours):
-        raise _failure("holds other weights than were trained")
-    total = module.data.describe()["val"]["rows"]
+def _check_reproduces(module: AnyModule, saved: Path, validation: Evaluation) -> int:
+    total, device = module.data.describe()["val"]["rows"], module.device
     rows = np.unique(np.linspace(0, total - 1, module.export_check_rows).astype(int))
     records = list(module.data.records("val", rows))
-    predictions = module.predict_records(reloaded, records)
     expected = module.predict_records(module.tool.eval(), records)
+    reloaded = type(module.tool).from_pretrained(saved)
+    ours, theirs = (
+        module.cpu().tool.state_dict(),
+        reloaded.state_dict(),
+    )  # one copy on a GPU at most
+    if ours.keys() != theirs.keys() or not all(torch.equal(ours[k], theirs[k]) for k in ours):
+        raise _failure("holds other weights than were trained")
+    predictions = module.predict_records(reloaded.to(device), records)
     for row, record, prediction, wanted in zip(rows, records, predictions, expected, strict=True):
         found = {name: column[row] for name, column in validation.rows.items() if row < len(column)}
         if not (_close(prediction, wanted) and module.reproduces(prediction, found)):

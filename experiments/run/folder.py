@@ -1,6 +1,7 @@
 """A run's `output_dir`: it holds one run, and the same command goes on with that run."""
 
 import csv
+import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -24,11 +25,12 @@ _FREE = {
     "": "output_dir logger gates export checkpoint micro_batch_size cuda_graphs "
     "foundation foundation_revision init_from teacher",
     "trainer": "accelerator devices num_nodes strategy log_every_n_steps enable_progress_bar "
-    "profiler",
+    "profiler max_time",
     "data": "train val test corpus teacher folder cache_dir num_workers micro_batch_size",
     "module": "cuda_graphs",
 }
 _LISTED_DIFFERENCES = 12
+_IS_UNSET = re.compile(r": None → (\{\}|\[\])$")
 
 
 class RunFolder:
@@ -42,6 +44,7 @@ class RunFolder:
         self.report = self.path / "report.html"
         self.untrained = self.checkpoints / "untrained.json"
         self.row_scores = self.path / ".row_scores.npy"
+        self._lock = self.path / ".run.lock"
         self._claim = self.path / ".run.json"
 
     @contextmanager
@@ -50,22 +53,26 @@ class RunFolder:
         if self.path.is_file():
             raise InputError(f"output_dir {self.path} is a file; name a folder")
         with ExitStack() as stack:
-            if not self.path.exists():
-                self.path.mkdir(parents=True, exist_ok=True)
-                stack.callback(self._remove_if_empty)
+            is_new, had_lock = not self.path.exists(), self._lock.exists()
+            self.path.mkdir(parents=True, exist_ok=True)
             try:
-                stack.enter_context(locked(self.path, wait=False))
+                stack.enter_context(locked(self._lock, wait=False))
             except BlockingIOError:
                 raise RunError(
                     f"another run is working in {self.path}. Wait for it, or choose another "
                     "output_dir."
                 ) from None
+            stack.callback(self._leave_as_found, is_new, had_lock)
             self._require_own(identity)
             yield
 
-    def _remove_if_empty(self) -> None:
+    def _leave_as_found(self, is_new: bool, had_lock: bool) -> None:
+        """A run that never began leaves nothing behind."""
         with suppress(OSError):
-            self.path.rmdir()
+            if not (had_lock or self._claim.exists()):
+                self._lock.unlink()
+            if is_new:
+                self.path.rmdir()
 
     def _has_results(self) -> bool:
         return (
@@ -124,5 +131,6 @@ def run_identity(settings: Json, contents: Json) -> Json:
 
 def _changes(before: Json, after: Json) -> list[str]:
     """Without those that `data` and `module` only repeat, as `data.seed` does `seed`."""
-    lines = checks.differences(before, after)
+    # A setting that a later release added counts once it is set.
+    lines = [line for line in checks.differences(before, after) if not _IS_UNSET.search(line)]
     return [line for line in lines if line.partition(".")[2] not in lines]

@@ -10,6 +10,7 @@ from tensorcode.files import blaming, file_sha256
 from tensorcode.lightning.contract import Start, ToolData
 from tensorcode.networks.backbones.foundation import Foundation
 
+from ..configuration.settings import Settings
 from .stored_record import read_record
 
 _OF_A_STAGE = (
@@ -19,16 +20,16 @@ _OF_A_STAGE = (
 _FOUNDATION_FILES = ("config.json", "tokenizer*", "vocab*", "*.safetensors")
 
 
-def start_of(settings: Json) -> Start:
+def start_of(settings: Settings) -> Start:
     return Start(
-        settings["foundation"],
-        settings["foundation_revision"],
-        settings["freeze_foundation"],
-        settings["init_from"],
-        settings["architecture"],
-        {name: value for name, value in settings["model"].items() if value is not None},
-        settings["prompts"],
-        settings.get("teacher"),
+        settings.foundation,
+        settings.foundation_revision,
+        settings.freeze_foundation,
+        settings.init_from,
+        settings.architecture,
+        {name: value for name, value in settings.model.items() if value is not None},
+        settings.prompts,
+        settings.teacher,
     )
 
 
@@ -74,6 +75,6 @@ def _digests(folder: Path, *patterns: str) -> Json:
     return {path.name: file_sha256(path) for path in files}
 
 
-def pinned(settings: Json, origin: Json) -> Json:
+def pinned(settings: Settings, origin: Json) -> Json:
     """With the foundation's commit in place of a branch that may move."""
-    return settings | {"foundation_revision": (origin["foundation"] or {}).get("revision")}
+    return settings.plain | {"foundation_revision": (origin["foundation"] or {}).get("revision")}

@@ -4,12 +4,11 @@ import platform
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any
 
 from tensorcode import __version__
 from tensorcode.checks import Json
 from tensorcode.errors import RunError
-from tensorcode.lightning.base import ToolModule
+from tensorcode.lightning.base import AnyModule
 from tensorcode.lightning.contract import Evaluation
 from tensorcode.lightning.evaluation.higher_is_better import oriented
 from tensorcode.lightning.metrics import Metrics, values_of
@@ -19,7 +18,7 @@ from .stored_record import FORMAT_VERSION
 _FEW_ROWS = 20
 
 
-def compared_split(module: ToolModule[Any]) -> str:
+def compared_split(module: AnyModule) -> str:
     return "test" if "test" in module.data.splits else "val"
 
 
@@ -31,7 +30,7 @@ class Results:
     ablations: dict[str, Metrics]
 
     @classmethod
-    def of(cls, module: ToolModule[Any], untrained: Metrics | None = None) -> "Results":
+    def of(cls, module: AnyModule, untrained: Metrics | None = None) -> "Results":
         split = compared_split(module)
         names = [] if module.workspace_ablation else list(module.ablations)
         main, *ablated = module.evaluate(split, [None, *names])
@@ -43,7 +42,7 @@ class Results:
             {name: result.metrics for name, result in zip(names, ablated, strict=True)},
         )
 
-    def record(self, module: ToolModule[Any], job: str) -> Json:
+    def record(self, module: AnyModule, job: str) -> Json:
         """The part of `evaluation.json` that a training run and `evaluate` share."""
         sections: dict[str, Mapping[str, Metrics]] = {
             "metrics": {split: result.metrics for split, result in self.splits.items()},

@@ -12,26 +12,29 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.lightning.contract import Details
 
-from ..configuration.settings import build, target_of
+from ..configuration.settings import Settings
+from ..configuration.targets import build, target_of
 from .folder import RunFolder
 
 
 @contextmanager
-def tracked(settings: Json, folder: RunFolder, run_id: str) -> Iterator[list[Logger]]:
-    if not settings["logger"]:
+def tracked(settings: Settings, folder: RunFolder, run_id: str) -> Iterator[list[Logger]]:
+    if not settings.logger:
         yield []
         return
-    section = {"save_dir": str(folder.path)} | settings["logger"]
+    section = {"save_dir": str(folder.path)} | settings.logger
     if issubclass(target_of(section, "logger")[0], WandbLogger):
         name = section.get("name") or folder.path.resolve().name
-        with _wandb_run({"id": run_id, "config": settings} | section | {"name": name}) as logger:
+        with _wandb_run(
+            {"id": run_id, "config": settings.plain} | section | {"name": name}
+        ) as logger:
             yield [logger]
         return
     try:
         logger = build(section, "logger")
     except ModuleNotFoundError as error:
         raise InputError(f"this logger's package is not installed: {error}") from None
-    logger.log_hyperparams(settings)
+    logger.log_hyperparams(settings.plain)
     try:
         yield [logger]
     finally:

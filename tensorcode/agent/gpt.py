@@ -10,9 +10,10 @@ from tensorcode.agent.model import CausalModel
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_DIMENSIONS, MAX_LAYERS, MAX_TOKENS
+from tensorcode.networks import speedups
 from tensorcode.networks.speedups.attention import written_out_attention
 from tensorcode.networks.speedups.dropout import dropout
-from tensorcode.networks.speedups.linear import quicken_products
+from tensorcode.networks.speedups.linear import use_quick_linears
 
 POSITIONS = ("sinusoidal", "rotary")
 _WRITTEN_OUT_UP_TO = 512  # tokens; attention that is written out takes their square in memory
@@ -34,7 +35,8 @@ def attention(
     """On [B, heads, T, width]. No `mask` means a causal one."""
     length, width = queries.shape[2:]
     causal = mask is None and length > 1
-    if not (causal and queries.is_cpu and queries.requires_grad and length <= _WRITTEN_OUT_UP_TO):
+    learns_on_cpu = queries.is_cpu and queries.requires_grad and speedups.enabled()
+    if not (causal and learns_on_cpu and length <= _WRITTEN_OUT_UP_TO):
         return F.scaled_dot_product_attention(queries, keys, values, mask, rate, causal)
     future = queries.new_full((length, length), -torch.inf).triu(1)
     return written_out_attention(queries, keys, values, future, width**-0.5, rate)
@@ -119,7 +121,7 @@ class GPTModel(CausalModel):
         nn.init.normal_(self.head.weight, std=0.02)
         self.register_buffer("table", self._position_table(), persistent=False)
         if d_model >= _ONEDNN_FROM_WIDTH:
-            quicken_products(self)
+            use_quick_linears(self)
 
     def _position_table(self) -> Tensor:
         if self.positions == "sinusoidal":

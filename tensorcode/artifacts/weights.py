@@ -4,8 +4,9 @@ import json
 import math
 import mmap
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 import xxhash
@@ -25,6 +26,9 @@ _ALLOCATIONS_PER_STORED = 5
 # Larger files stay memory-mapped, as in transformers. A copy is aligned as the saved model was,
 # so it repeats that model's results to the last bit.
 _COPIED_BYTES = 32 * 2**20
+
+
+_loading = ContextVar("loading", default=False)
 
 
 def checksum(path: Path) -> str:
@@ -82,8 +86,7 @@ def _order_ties(path: Path, ties: dict[str, str]) -> None:
 
 def is_loading() -> bool:
     """Whether the module under construction is being built for stored weights."""
-    modes = torch.overrides._get_current_function_mode_stack()
-    return any(isinstance(mode, SizedBy) for mode in modes)
+    return _loading.get()
 
 
 class SizedBy(TorchFunctionMode):
@@ -101,6 +104,15 @@ class SizedBy(TorchFunctionMode):
         self.path = path
         self.values_left = _ALLOCATIONS_PER_STORED * sum(sizes) + _UNSTORED_VALUES
         self.tensors_left = _ALLOCATIONS_PER_STORED * len(sizes) + 256
+
+    def __enter__(self) -> Self:
+        self._outer = _loading.set(True)
+        super().__enter__()
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        _loading.reset(self._outer)
+        super().__exit__(*failure)
 
     def __torch_function__(
         self,

@@ -1,6 +1,7 @@
 """The LightningModule that every tool's module extends: what a job supplies, and evaluation."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -9,22 +10,35 @@ import torch
 from torch import Tensor, distributed
 
 from tensorcode.checks import Json
-from tensorcode.lightning.contract import Details, Evaluation, Example, Rows, Start, Step
-from tensorcode.lightning.fitting.module import SteppingModule
+from tensorcode.errors import InputError
+from tensorcode.lightning.contract import (
+    Details,
+    Evaluation,
+    Example,
+    Records,
+    Rows,
+    Start,
+    Step,
+    ToolData,
+)
+from tensorcode.lightning.fitting.resuming import ResumableModule
 from tensorcode.lightning.metrics import Metrics, values_of
+from tensorcode.lightning.roles import Predictor, Reporter
 from tensorcode.networks.batches import Array, Batch, to_device
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.workspace import ABLATIONS, checked_ablation
 from tensorcode.tools.base import PretrainedModule
 
 Tool = TypeVar("Tool", bound=PretrainedModule)
+Data = TypeVar("Data", bound=ToolData)
 Scored = Mapping[str, Tensor | Sequence[Any]]
 
 
-class ToolModule(SteppingModule, Generic[Tool]):
+class ToolModule(ResumableModule, Generic[Tool, Data]):
     """A subclass supplies a loss, per-row results and metrics; see docs/architecture.md."""
 
-    tool_class: ClassVar[Any]
+    tool: Tool
+    predictor: ClassVar[Predictor[Any]] = Predictor()
     #: The validation metric that chooses the best checkpoint. `loss` breaks ties.
     monitor: str = "loss"
     #: Values of `ablation` that `score_batch` understands, to be reported beside the result.
@@ -42,16 +56,17 @@ class ToolModule(SteppingModule, Generic[Tool]):
         seed: int = 0,
     ) -> None:
         super().__init__(optimizer, cuda_graphs, seed)
+        self.save_hyperparameters(ignore="tool", logger=False)
         self.tool = tool
         self.workspace_ablation = checked_ablation(workspace_ablation)
-        self.data: Any = None
+        self._data: Data | None = None
         self.validation: Evaluation | None = None
         self._validated: list[Rows] = []
 
     # What a tool's module supplies.
 
     @classmethod
-    def build_tool(cls, start: Start, data: Any) -> Tool:
+    def build_tool(cls, start: Start, data: Data) -> Tool:
         """The tool to train. `data` has its records loaded but is not yet attached."""
         raise NotImplementedError
 
@@ -62,19 +77,8 @@ class ToolModule(SteppingModule, Generic[Tool]):
     def measure(self, rows: Rows, split: str) -> Metrics:
         raise NotImplementedError
 
-    @classmethod
-    def predict_records(cls, tool: Tool, records: Sequence[Example]) -> list[Json]:
-        """What `tensorcode predict` writes, through the tool's public interface."""
-        raise NotImplementedError
-
-    @classmethod
-    def example(cls, tool: Tool) -> Json:
-        """Made-up inputs of one record, for `tensorcode validate`."""
-        raise NotImplementedError
-
-    def usage(self) -> str:
-        """Python for the card that goes on from `tool = ….from_pretrained(…)`."""
-        raise NotImplementedError
+    def reporter(self) -> Reporter:
+        return Reporter()
 
     # What it may change.
 
@@ -106,33 +110,62 @@ class ToolModule(SteppingModule, Generic[Tool]):
         """Results that need no trained model. `rows` are the trained model's on that split."""
         return {}
 
-    def reproduces(self, prediction: Json, row: Mapping[str, Any]) -> bool:
-        """Whether a public prediction matches what evaluation found for the same record."""
-        return True
-
     def row_scores(self, rows: Rows, split: str) -> Array | None:
         """A number a row whose mean moves as `monitor` does, for comparing runs row by row."""
         return rows.get(self.monitor)
 
+    # What the commands ask of its predictor and its reporter. A small job can answer here.
+
+    @classmethod
+    def predict_records(cls, tool: Tool, records: Sequence[Example]) -> list[Json]:
+        return cls.predictor.predict(tool, records)
+
+    @classmethod
+    def example(cls, tool: Tool) -> Json:
+        return cls.predictor.example(tool)
+
+    def reproduces(self, prediction: Json, row: Mapping[str, Any]) -> bool:
+        return self.predictor.reproduces(self.tool, prediction, row)
+
+    def usage(self) -> str:
+        return self.reporter().usage()
+
     def details(self, rows: Rows, split: str) -> Details:
-        return Details()
+        return self.reporter().details(rows, split)
 
     def facts(self) -> Json:
-        """More for the evaluation record; no training text and no paths."""
-        return {}
+        return self.reporter().facts()
 
     def notes(self) -> list[str]:
-        """Sentences for the card's list of limits."""
-        return []
+        return self.reporter().notes()
 
     # The shared machinery.
 
-    def use(self, data: Any) -> None:
+    @property
+    def data(self) -> Data:
+        if self._data is None:
+            raise InputError("the module has no data: give the Trainer one of our DataModules")
+        return self._data
+
+    def use(self, data: Data) -> None:
         """Bind a DataModule and have it tokenise for this tool."""
-        if self.data is not data:
-            self.data = data
+        if self._data is not data:
+            self._data = data
             data.attach(self.tool)
             self.begin()
+
+    def spare_batch(self) -> Batch:
+        return self.data.spare_batch()
+
+    @contextmanager
+    def _whole_tool(self) -> Iterator[None]:
+        self.write_back()
+        shards = self.shards if self.shards and not self.shards.is_whole else None
+        if shards:
+            shards.make_whole()
+        yield
+        if shards:
+            shards.split()
 
     def evaluate(
         self, split: str, ablations: Sequence[str | None] = (None,), *, shared: bool = False
@@ -141,11 +174,11 @@ class ToolModule(SteppingModule, Generic[Tool]):
         shared = shared and self._trainer is not None
         place = (self.global_rank, self.trainer.world_size) if shared else (0, 1)
         parts: list[list[Rows]] = [[] for _ in ablations]
-        with evaluating(self.tool):
+        with self._whole_tool(), evaluating(self.tool):
             for step in self.data.evaluation_steps(split, *place):
                 for part, rows in zip(parts, self._score_step(step, ablations), strict=True):
                     part += rows
-        return [self._evaluation(part, split, shared) for part in parts]
+        return [self.gathered(part, split, shared) for part in parts]
 
     def _score_step(self, step: Step, ablations: Sequence[str | None]) -> list[list[Rows]]:
         if not step.batches:
@@ -154,7 +187,7 @@ class ToolModule(SteppingModule, Generic[Tool]):
         scored = (self.score_batch(batch, name or self.workspace_ablation) for name in ablations)
         return [[_as_arrays(results) | {"row": step.rows}] for results in scored]
 
-    def _evaluation(self, parts: list[Rows], split: str, shared: bool) -> Evaluation:
+    def gathered(self, parts: list[Rows], split: str, shared: bool) -> Evaluation:
         if shared and self.trainer.world_size > 1:
             of_ranks: list[Any] = [None] * self.trainer.world_size
             distributed.all_gather_object(of_ranks, parts)
@@ -165,7 +198,15 @@ class ToolModule(SteppingModule, Generic[Tool]):
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        self.use(self.trainer.datamodule)  # type: ignore[attr-defined]
+        if data := self.trainer.datamodule:  # type: ignore[attr-defined]
+            self.use(data)
+
+    def on_validation_epoch_start(self) -> None:
+        self._resumes_clock = self.history.stop_clock()
+        self.log_training()
+        self.write_back()
+        if self.shards:
+            self.shards.make_whole()
 
     def validation_step(self, step: Step) -> None:
         self._validated += self._score_step(step, [None])[0]
@@ -173,25 +214,43 @@ class ToolModule(SteppingModule, Generic[Tool]):
     def on_validation_epoch_end(self) -> None:
         parts, self._validated = self._validated, []
         if not self.trainer.sanity_checking:
-            self.note_validation(self._evaluation(parts, "val", shared=True))
+            self._note_validation(self.gathered(parts, "val", shared=True))
             self.log_dict(self._named("val", self.validation), logger=False)
+        if self.shards:
+            self.shards.split()
+        if self._resumes_clock:
+            self.history.start_clock()
 
-    def note_validation(self, evaluation: Evaluation) -> None:
+    def validate_now(self) -> None:
+        """Outside Lightning's schedule, once the last step is taken. All ranks must call it."""
+        self.history.stop_clock()
+        self.log_training()
+        self._note_validation(*self.evaluate("val", shared=True))
+
+    def _note_validation(self, evaluation: Evaluation) -> None:
         self.validation = evaluation
         self.record(self._named("val", evaluation))
-        self._start_clock()
 
     def test_step(self, step: Step) -> None:
         self.validation_step(step)
 
     def on_test_epoch_end(self) -> None:
         parts, self._validated = self._validated, []
-        self.log_dict(self._named("test", self._evaluation(parts, "test", shared=True)))
+        self.log_dict(self._named("test", self.gathered(parts, "test", shared=True)))
+
+    def predict_step(self, batch: Records | Sequence[Example]) -> list[Json]:
+        """What `tensorcode predict` writes for each record."""
+        records = batch.records if isinstance(batch, Records) else batch
+        with torch.autocast(self.device.type, enabled=False):
+            return self.predict_records(self.tool, records)
 
     @staticmethod
     def _named(split: str, evaluation: Evaluation | None) -> dict[str, float]:
         values = values_of(evaluation.metrics) if evaluation else {}
         return {f"{split}/{name}": value for name, value in values.items()}
+
+
+AnyModule = ToolModule[Any, Any]
 
 
 def _as_arrays(results: Scored) -> Rows:

@@ -1,11 +1,16 @@
 """What LightningModules, DataModules and the commands hand to each other."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
+from tensorcode import checks
+from tensorcode.artifacts.hub import find_artifact
+from tensorcode.artifacts.manifest import Manifest
 from tensorcode.checks import Json
-from tensorcode.networks.batches import Array, Batch
+from tensorcode.errors import InputError
+from tensorcode.networks.batches import Array, Batch, Ragged
 
 if TYPE_CHECKING:
     from tensorcode.lightning.metrics import Metrics
@@ -43,6 +48,24 @@ class Start:
     prompts: Json = field(default_factory=dict)
     teacher: str | None = None
 
+    def require_standard(self, *, may_freeze: bool = True) -> None:
+        checks.choice(self.architecture, "architecture", ["standard"])
+        if self.freeze_foundation and not may_freeze:
+            raise InputError("freeze_foundation leaves this job nothing to train")
+
+    def require_same_model(self, *may_change: str) -> None:
+        """For a run that goes on from the model of `init_from`."""
+        given = [f"model.{name}" for name in self.model if name not in may_change]
+        if given := ["foundation"] * bool(self.foundation) + given:
+            raise InputError(f"init_from brings its own model: leave {', '.join(given)} unset")
+
+    def with_default(self, foundation: str, part: str) -> Self:
+        """With this foundation, unless one is named or `init_from` already has the part."""
+        earlier = Manifest.read(find_artifact(self.init_from)).config if self.init_from else {}
+        return (
+            self if self.foundation or earlier.get(part) else replace(self, foundation=foundation)
+        )
+
 
 @dataclass
 class Evaluation:
@@ -76,8 +99,16 @@ class Records:
         self.records = records
 
 
+class Columns(Protocol):
+    """A table of an encoded split."""
+
+    def array(self, name: str) -> Array: ...
+
+    def ragged(self, name: str) -> Ragged: ...
+
+
 class ToolData(Protocol):
-    """The part of a DataModule that modules and commands rely on."""
+    """The part of a DataModule that modules and commands rely on. A job may ask for more."""
 
     batch_size: int
 
@@ -95,6 +126,12 @@ class ToolData(Protocol):
     def steps_per_epoch(self) -> int: ...
 
     def evaluation_steps(self, split: str, rank: int = 0, ranks: int = 1) -> Iterable[Step]: ...
+
+    def table(self, split: str) -> Columns: ...
+
+    def spare_batch(self) -> Batch: ...
+
+    def strata(self, split: str) -> Counter[str]: ...
 
     def describe(self) -> Mapping[str, Json]: ...
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from tensorcode.networks.batches import Array
+from tensorcode.training.calibration import expected_calibration_error
 
 _Z = 1.959964
 _BOOTSTRAP_DRAWS = 4_000_000
@@ -67,12 +68,5 @@ def _resample_count(rows: int) -> int:
     return int(np.clip(_BOOTSTRAP_DRAWS // rows, 30, 100))
 
 
-def calibration_error(confidence: Array, correct: Array, bins: int = 15) -> Estimate:
-    """The ECE of `training.evaluate_calibration`, from each row's top probability."""
-    places = np.minimum((confidence * bins).astype(int), bins - 1)
-    gaps = confidence.astype(np.float64) - correct
-
-    def error(places: Array, gaps: Array) -> float:
-        return float(np.abs(np.bincount(places, gaps)).sum() / len(gaps))
-
-    return within(bootstrapped(error, places, gaps), 0, 1)
+def calibration_error(confidence: Array, correct: Array) -> Estimate:
+    return within(bootstrapped(expected_calibration_error, confidence, correct), 0, 1)

@@ -88,6 +88,13 @@ def text_rectangle(packed: Batch, count: int) -> Rectangle:
     return tokens.clamp(max=len(packed["ids"]) - 1), mask
 
 
+def one_rectangle(packed: Batch, count: int | None = None) -> tuple[Rectangle, Tensor]:
+    """`text_rectangle`, by default of all texts, and where each packed token lies in it."""
+    count = count or len(packed["bounds"]) - 1
+    order = packed["owners"].clamp(max=count - 1) * packed["longest"] + positions(packed)
+    return text_rectangle(packed, count), order
+
+
 def length_groups(packed: Batch, slack: float = 0.75, multiple: int = 1) -> list[Rectangle]:
     """Rectangles of texts whose lengths are within `slack` of a width that `multiple` divides."""
     bounds = packed["bounds"].cpu()

@@ -1,15 +1,14 @@
 """The workspace: a few learned slots that read a set of rows and relate to each other."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tensorcode import checks
 from tensorcode.limits import MAX_DIMENSIONS, MAX_SLOTS, MAX_STEPS
 from tensorcode.networks.layers import Perceptron, Wrapped, linear, masked_mean
-from tensorcode.networks.twin import Twin, softmax, suits_twin
+from tensorcode.networks.speedups.linear import is_bare_linear
 
 ABLATIONS = ("zero", "bypass")
 
@@ -40,22 +39,25 @@ class Workspace(nn.Module):
         self.relation_key = linear(d, d, bias=False)
         self.relation_value = linear(d, d, bias=False)
         self.update = Wrapped(Perceptron(d, 2 * d, d))
-        self._twin = Twin()
 
     def forward(self, rows: Tensor, mask: Tensor) -> Reading:
         """Read finite rows [B, N, d]; each example needs one true in its mask [B, N]."""
-        if self.is_tiny(rows):
-            return Reading(*map(torch.from_numpy, self._twin.run(read_one, self, rows, mask)))
-        slots = self.queries.expand(len(rows), -1, -1)
-        return _read(self, slots, rows, torch.where(mask, 0.0, -torch.inf).to(rows.dtype))
-
-    def is_tiny(self, rows: Tensor, candidates: int = 0) -> bool:
-        """Whether reading these rows, and scoring so many candidates, is faster on arrays."""
-        queries = self.queries
-        count, d = queries.shape
-        return suits_twin(
-            rows, queries, d * max(count * 3 * d, count * rows.shape[1], candidates * d)
-        )
+        count, d = self.queries.shape
+        slots, scale = self.queries.expand(len(rows), -1, -1), d**-0.5
+        hidden = torch.where(mask, 0.0, -torch.inf).to(rows.dtype).unsqueeze(1)
+        # `key` and `value` are linear, so they can act on the K slots and not on the N rows.
+        key = self.key.module
+        keys = rows if is_bare_linear(key) else self.key(rows)
+        for _ in range(self.steps):
+            probes = self.query(slots) if keys is not rows else self.query(slots) @ key.weight
+            attention = (probes * scale @ keys.mT + hidden).softmax(-1)
+            read = self.value(attention @ rows)
+            slots = self.refine(read.reshape(-1, d), slots.reshape(-1, d)).reshape(-1, count, d)
+            relations = (self.relation_query(slots) @ self.relation_key(slots).mT * scale).softmax(
+                -1
+            )
+            slots = slots + self.update(relations @ self.relation_value(slots))
+        return Reading(slots, attention, relations)
 
     @torch.no_grad()
     def start_as_mean(self) -> None:
@@ -68,25 +70,6 @@ class Workspace(nn.Module):
         self.refine.weight_ih[2 * d :] = torch.eye(d)
         # An update gate that is almost shut, yet still has a gradient.
         self.refine.bias_ih[d : 2 * d] = -4.0
-
-
-def read_one(twin: Any, rows: Any, mask: Any) -> Reading:
-    return _read(twin, twin.queries[None], rows, np.log(mask, dtype=np.float32))
-
-
-def _read(workspace: Any, slots: Any, rows: Any, hidden: Any) -> Reading:
-    """The arithmetic, on tensors or on arrays. `hidden` [B, N] is −∞ for padding, else 0."""
-    w, (_, count, d) = workspace, slots.shape
-    columns, hidden, scale = rows.mT, hidden[:, None], d**-0.5
-    for _ in range(w.steps):
-        # `key` and `value` are linear, so they act on the K slots and not on the N rows.
-        probes = w.query(slots) @ w.key.module.weight * scale
-        attention = softmax(probes @ columns + hidden)
-        read = w.value(attention @ rows)
-        slots = w.refine(read.reshape(-1, d), slots.reshape(-1, d)).reshape(-1, count, d)
-        relations = softmax(w.relation_query(slots) @ w.relation_key(slots).mT * scale)
-        slots = slots + w.update(relations @ w.relation_value(slots))
-    return Reading(slots, attention, relations)
 
 
 def summarise(slots: Tensor, rows: Tensor, mask: Tensor, ablation: str | None) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from tensorcode.networks.weight_changes import weights_stamp
+from tensorcode.networks.weight_changes import exact_stamp
 
 CAPACITY = 20_000
 
@@ -16,13 +16,13 @@ class CandidateCache:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._means: OrderedDict[str, Tensor] = OrderedDict()
-        self._weights: tuple[object, ...] = ()
+        self._weights: object = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()  # a copy of the tool starts with an empty cache
 
     def known(self, texts: Iterable[str], encoder: nn.Module) -> dict[str, Tensor]:
-        weights = weights_stamp(encoder)
+        weights = exact_stamp(encoder)
         with self._lock:
             if weights != self._weights:
                 self._means.clear()

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -21,7 +21,6 @@ from tensorcode.networks.batches import (
 )
 from tensorcode.networks.packing import mean_by_text
 from tensorcode.networks.rankers.standard import RankerNetwork, Ranking
-from tensorcode.networks.speedups.bags import bag_means
 from tensorcode.tools.candidate_cache import CandidateCache
 
 
@@ -78,18 +77,6 @@ class EncodedCases:
         used, contexts, candidates = self._some(group)
         batch = network.batch(self.tokens.ids.take(used), contexts, candidates)
         return to_device(batch, network.workspace.queries.device)
-
-    def rank_alone(self, network: RankerNetwork, ablation: str | None) -> Ranking:
-        """Rank the only case on a vocabulary. It needs no padding, so no batch is built."""
-        ids, contexts, candidates = self.tokens.ids, self.contexts.values, self.candidates.values
-        if len(ids) < len(contexts) + len(candidates):  # else they are in this order already
-            ids = ids.take(np.concatenate([contexts, candidates]))
-        size = int(ids.offsets[len(contexts)])
-        bounds = np.concatenate([np.arange(size), ids.offsets[len(contexts) :]])
-        table: Any = network.encode.module
-        bags = bag_means(table, torch.from_numpy(ids.values), torch.from_numpy(bounds))[None]
-        mask = torch.from_numpy(np.ones((1, size), bool))
-        return network.compare(bags[:, :size], bags[:, size:], mask, ablation)
 
     def rank_with_cache(
         self, network: RankerNetwork, group: list[int], cache: CandidateCache, ablation: str | None

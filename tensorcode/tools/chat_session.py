@@ -1,19 +1,15 @@
 """One conversation with a Chatbot. Sessions share the weights and nothing else."""
 
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike, blaming, read_json, write_json
 from tensorcode.text.chat_prompt import seen_messages
+from tensorcode.tools.text_writer import OnText, TextWriter
 
-if TYPE_CHECKING:
-    from tensorcode.tools.chatbot import Chatbot
-
-OnText = Callable[[str], None]
 _ROLES = ("user", "assistant")
 
 
@@ -23,7 +19,7 @@ class ChatSession:
     file_format = 1
     file_fields: tuple[str, ...] = ("format", "model", "history")
 
-    def __init__(self, bot: "Chatbot", system: str | None = None) -> None:
+    def __init__(self, bot: TextWriter, system: str | None = None) -> None:
         self.bot = bot
         self.system = system if system is None else checks.text(system, "system")
         self._history: list[Json] = []

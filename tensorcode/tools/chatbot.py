@@ -1,12 +1,12 @@
 """A model that holds conversations, and with cognition answers from evidence or abstains."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from tensorcode import checks
-from tensorcode.artifacts.transformers_version import STAMP, reader_version, restamped
+from tensorcode.artifacts.transformers_version import STAMP, restamped
 from tensorcode.checks import Json
-from tensorcode.files import PathLike, fingerprint
+from tensorcode.files import PathLike
 from tensorcode.networks.backbones import seq2seq
 from tensorcode.networks.backbones.foundation import Foundation, config_json
 from tensorcode.text.prompts import Prompts
@@ -29,7 +29,7 @@ class Chatbot(TextWriter):
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__(config)
-        self.investigator: Any = None
+        self.investigator = None
         if config.get("cognition") is not None:
             self.add_cognition(None, config["cognition"])
         self._session = self.new_session()
@@ -114,23 +114,6 @@ class Chatbot(TextWriter):
             tool.prompts, tool.extras = self.prompts, extras
             self.extras["investigator"] = extras
             tool.after_load()
-
-    def known_fingerprints(self) -> Iterator[str]:
-        """This one, and those it has under other version stamps: sessions outlive upgrades."""
-        yield self.fingerprint
-        for stamp in (reader_version(), *self.extras.get("earlier_stamps", [])):
-            yield fingerprint(restamped(self.config, stamp))
-
-    @property
-    def capabilities(self) -> Json:
-        cognitive = self.investigator is not None
-        return {
-            "language_realization": True,
-            "persistent_cognitive_state": cognitive,
-            "hypothesis_generation": cognitive,
-            "source_verification": cognitive,
-            "abstention_policy": "authored" if cognitive else None,
-        }
 
     def new_session(self, *, system: str | None = None) -> ChatSession:
         return (CognitiveChatSession if self.investigator else ChatSession)(self, system)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -22,19 +22,18 @@ from tensorcode.tools.base import fill_defaults
 from tensorcode.tools.candidate_cache import CandidateCache
 from tensorcode.tools.cognition.embedding import Embedder
 from tensorcode.tools.cognition.policy import Screening, settings_from
+from tensorcode.tools.cognition.reasoner import Reasoner
 from tensorcode.tools.cognition.relevance import excerpts
 from tensorcode.tools.cognition.session import CognitiveSession
 from tensorcode.tools.cognition.verification import Claim, verify_claims
 from tensorcode.tools.part_config import Part, owned
-from tensorcode.tools.proposer import DEFAULT_COUNT, MAX_PROPOSALS, Proposer
+from tensorcode.tools.proposer import DEFAULT_COUNT, MAX_PROPOSALS
 from tensorcode.tools.ranker import Inputs
 from tensorcode.tools.ranker_config import RANKER_FIELDS
 from tensorcode.tools.ranking_inputs import HYPOTHESES, Case, checked_evidence, feedback_target
 from tensorcode.tools.retrieval_encoder import RetrievalEncoder, pretrained_encoder
+from tensorcode.tools.text_writer import TextWriter
 from tensorcode.tools.verifier import VERIFIER_FIELDS, Verifier, pretrained_verifier
-
-if TYPE_CHECKING:
-    from tensorcode.tools.chatbot import Chatbot
 
 _DEFAULTS = {
     "verification_scope": "source",
@@ -45,7 +44,7 @@ _DEFAULTS = {
 _NO_VOCABULARY = ["untrained_ranker"]
 
 
-class Investigator(Proposer):
+class Investigator(Reasoner):
     config_fields = (*RANKER_FIELDS, *_DEFAULTS, *VERIFIER_FIELDS, "retrieval_encoder", "generator")
     keys = HYPOTHESES
     gives_probabilities = True
@@ -181,12 +180,6 @@ class Investigator(Proposer):
         self.set_screening({})
         return self.verifier
 
-    @property
-    def screening(self) -> Screening | None:
-        """How evidence is weighed, if this tool departs from the format's plain policy."""
-        given = self.extras.get("screening")
-        return None if given is None else settings_from(Screening, given, "screening")
-
     def set_screening(self, settings: Mapping[str, Any] | None) -> None:
         """Change some settings of `screening`, or with None, switch it off."""
         if settings is None:
@@ -208,7 +201,7 @@ class Investigator(Proposer):
         self.set_screening(other.extras.get("screening"))
 
     def generated(
-        self, generator: "Chatbot", prompts: list[list[int]], count: int
+        self, generator: TextWriter, prompts: list[list[int]], count: int
     ) -> list[list[Json]]:
         if self.screening is None:
             return super().generated(generator, prompts, count)
@@ -279,10 +272,12 @@ class Investigator(Proposer):
         )
         return cross_entropy(scores, indices, shares).mean()
 
-    def verification_loss(self, pairs: Sequence[Inputs], targets: Sequence[str]) -> Tensor:
+    def verification_loss(
+        self, pairs: Sequence[Mapping[str, str]], targets: Sequence[str]
+    ) -> Tensor:
         return owned(self.verifier, "verifier").loss(pairs, targets)
 
-    def retrieval_loss(self, inputs: Inputs, targets: Any) -> Tensor:
+    def retrieval_loss(self, inputs: Mapping[str, Any], targets: Any) -> Tensor:
         return owned(self.episodic_encoder, "retrieval encoder").loss(inputs, targets)
 
     def losses(self) -> dict[str, Callable[[Any, Any], Tensor]]:

@@ -1,6 +1,7 @@
 """Load an artifact without knowing which tool it holds."""
 
 from importlib import import_module
+from typing import Any
 
 import torch
 
@@ -25,6 +26,10 @@ def load_tool(source: PathLike, *, device: str | torch.device = "cpu") -> Pretra
     folder = find_artifact(source)
     identity = Manifest.read(folder).tool
     with blaming(folder / MANIFEST):
-        module, _, name = checks.choice(identity, "tool", KNOWN_TOOLS).rpartition(".")
-    tool_class: type[PretrainedModule] = getattr(import_module(module), name)
-    return tool_class.from_pretrained(folder, device=device)
+        kind: type[PretrainedModule] = tool_class(identity)
+    return kind.from_pretrained(folder, device=device)
+
+
+def tool_class(identity: str) -> Any:
+    module, _, name = checks.choice(identity, "tool", KNOWN_TOOLS).rpartition(".")
+    return getattr(import_module(module), name)

@@ -5,11 +5,11 @@ import json
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from torch import Tensor
 
-from tensorcode import checks, tools  # a Chatbot owns an Investigator, so it is imported on use
+from tensorcode import checks
 from tensorcode.artifacts.transformers_version import restamped
 from tensorcode.checks import Json
 from tensorcode.errors import DialogueError
@@ -17,16 +17,17 @@ from tensorcode.files import PathLike, blaming, fingerprint
 from tensorcode.networks.batches import Ragged
 from tensorcode.text.prompts import Prompts, largest
 from tensorcode.text.tokenizer import Tokens
+from tensorcode.tools.loading import tool_class
 from tensorcode.tools.part_config import owned
 from tensorcode.tools.ranker import Inputs, Ranker
 from tensorcode.tools.ranker_config import RANKER_FIELDS
 from tensorcode.tools.ranking_inputs import Case, checked_case
-
-if TYPE_CHECKING:
-    from tensorcode.tools.chatbot import Chatbot
+from tensorcode.tools.text_writer import TextWriter
 
 DEFAULT_COUNT = 3
 MAX_PROPOSALS = 16
+# The format nests: a generator is a whole Chatbot, and a Chatbot may own an Investigator.
+_GENERATOR = "tensorcode.tools.chatbot.Chatbot"
 
 
 class ProposalPrompt(NamedTuple):
@@ -48,10 +49,10 @@ class Proposer(Ranker):
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__(config)
-        self.generator: Chatbot | None = None
+        self.generator: TextWriter | None = None
         if self.config.get("generator") is not None:
             with blaming("generator"):
-                self.own_generator(tools.Chatbot(self.config["generator"]))
+                self.own_generator(tool_class(_GENERATOR)(self.config["generator"]))
 
     def add_generator(
         self,
@@ -60,15 +61,15 @@ class Proposer(Ranker):
         revision: str | None = None,
         local_files_only: bool = False,
         **options: Any,
-    ) -> "Chatbot":
+    ) -> TextWriter:
         """Own a pretrained T5 or BART from now on. `options` are its Chatbot fields."""
-        generator = tools.Chatbot.from_foundation(
+        generator: TextWriter = tool_class(_GENERATOR).from_foundation(
             repo, revision=revision, local_files_only=local_files_only, **options
         )
         self.own_generator(generator.to(self.device).train(self.training))
         return generator
 
-    def own_generator(self, generator: "Chatbot") -> None:
+    def own_generator(self, generator: TextWriter) -> None:
         self.generator, self.config["generator"] = generator, generator.configuration()
 
     def take_parts_from(self, other: Self) -> None:
@@ -125,7 +126,7 @@ class Proposer(Ranker):
         return checks.integer(count, "count", 1, self.config.get("max_proposals", MAX_PROPOSALS))
 
     def generated(
-        self, generator: "Chatbot", prompts: list[list[int]], count: int
+        self, generator: TextWriter, prompts: list[list[int]], count: int
     ) -> list[list[Json]]:
         """For each prompt, the `text` of each beam."""
         found = generator.generate_ids(Ragged.of(prompts), beams=count)
@@ -175,7 +176,7 @@ class Proposer(Ranker):
             "input_truncated": prompt.truncated,
         }
 
-    def _origin(self, generator: "Chatbot") -> Json:
+    def _origin(self, generator: TextWriter) -> Json:
         version, identity = self.config.get("proposal_template_version", 1), generator.fingerprint
         maker = {"generator": identity, "proposal_template_version": version}
         return {

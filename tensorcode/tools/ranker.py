@@ -13,12 +13,12 @@ from tensorcode.artifacts.weights import is_loading
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike
+from tensorcode.networks import speedups
 from tensorcode.networks.backbones.foundation import Foundation, config_json, max_positions
 from tensorcode.networks.batches import Ragged, TokenRows, offsets_of
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.rankers.pairs import among
 from tensorcode.networks.rankers.standard import Ranking
-from tensorcode.networks.twin import softmax
 from tensorcode.networks.workspace import checked_ablation
 from tensorcode.text.prompts import Prompts
 from tensorcode.text.tokenizer import Tokens
@@ -30,7 +30,8 @@ from tensorcode.tools.ranker_config import ARCHITECTURES, DEFAULTS, build_ranker
 from tensorcode.tools.ranking_inputs import Case, RankingKeys, checked_candidates, checked_case
 from tensorcode.tools.ranking_session import RankingSession
 
-Inputs = Mapping[str, Any]
+#: A classifier also takes its text alone.
+Inputs = Mapping[str, Any] | str
 # From here on, splitting words on arrays is faster than splitting each text.
 _MANY_CHARACTERS = 2_000
 
@@ -138,6 +139,8 @@ class Ranker(PretrainedModule):
         )
 
     def case_of(self, inputs: Inputs, labels: list[Json] | None = None) -> Case:
+        if isinstance(inputs, str) and (labels or self.labels):
+            inputs = {self.keys.task: inputs}
         case = checked_case(inputs, self.keys, needs_candidates=False)
         case.candidates = case.candidates or labels or self.labels
         return case
@@ -191,12 +194,10 @@ class Ranker(PretrainedModule):
 
     def _rank(self, encoded: EncodedCases, group: list[int], ablation: str | None) -> Ranking:
         network = self.rank
-        if isinstance(self.tokenizer, Vocabulary):
-            if len(encoded.contexts) == 1 and network.workspace.queries.is_cpu:
-                return encoded.rank_alone(network, ablation)
-        elif network.reads_texts_alone:
+        if network.foundation and network.reads_texts_alone and speedups.enabled():
             return encoded.rank_with_cache(network, group, self._cache, ablation)
-        return network.forward(encoded.batch(network, group), ablation)
+        ranking: Ranking = network(encoded.batch(network, group), ablation)
+        return ranking
 
     def _columns(self, ranking: Ranking, counts: list[int]) -> tuple[Any, ...]:
         scores, attention, relations = (part.float().cpu().numpy() for part in ranking)
@@ -204,7 +205,7 @@ class Ranker(PretrainedModule):
             raise InputError("the scores are not finite: the weights are damaged or diverged")
         if min(counts) < scores.shape[1]:
             scores[np.arange(scores.shape[1]) >= np.array(counts)[:, None]] = -np.inf
-        probabilities = softmax(scores.astype(np.float64))
+        probabilities = torch.from_numpy(scores).softmax(1, torch.float64)
         return scores.tolist(), probabilities.tolist(), attention, relations.tolist()
 
     def _receipt(

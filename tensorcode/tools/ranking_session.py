@@ -3,16 +3,13 @@
 import copy
 import threading
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, ClassVar, Protocol, Self
 
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike, blaming, fingerprint, read_json, write_json
-from tensorcode.tools.ranking_inputs import checked_case
-
-if TYPE_CHECKING:
-    from tensorcode.tools.ranker import Ranker
+from tensorcode.tools.ranking_inputs import Case, RankingKeys, checked_case
 
 VERSION = 1
 _ADDED_BY_THE_TOOL = ("predicted_score", "probability", "verifications", "joint_verification")
@@ -20,10 +17,21 @@ _ADDED_BY_THE_TOOL = ("predicted_score", "probability", "verifications", "joint_
 _NOT_IN_THE_FORMAT = ("input_truncated", "truncated", "unknown_token_share")
 
 
+class RankingTool(Protocol):
+    keys: ClassVar[RankingKeys]
+    config: Json
+
+    def identity(self) -> str: ...
+
+    def __call__(self, inputs: Any, *, context: object) -> Any: ...
+
+    def coverage(self, case: Case) -> Json: ...
+
+
 class RankingSession:
     """Each call supplies all of its evidence; only inputs and receipts accumulate."""
 
-    def __init__(self, tool: "Ranker") -> None:
+    def __init__(self, tool: RankingTool) -> None:
         self.tool = tool
         self._history: list[Json] = []
         self._lock = threading.Lock()
@@ -38,8 +46,9 @@ class RankingSession:
     def history(self) -> list[Json]:
         return copy.deepcopy(self._history)
 
-    def __call__(self, inputs: Mapping[str, Any], *, context: object = None) -> Json:
-        recorded: Json = checks.plain(inputs, "inputs")
+    def __call__(self, inputs: Mapping[str, Any] | str, *, context: object = None) -> Json:
+        given = {self.tool.keys.task: inputs} if isinstance(inputs, str) else inputs
+        recorded: Json = checks.plain(given, "inputs")
         receipt: Json = self.tool(recorded, context=context)
         if receipt["candidates"]:
             supplied = [_without(one, _ADDED_BY_THE_TOOL) for one in receipt["candidates"]]
@@ -57,7 +66,7 @@ class RankingSession:
         write_json(path, {"version": VERSION, "identity": _identity(self.tool), "history": history})
 
     @classmethod
-    def load(cls, path: PathLike, tool: "Ranker") -> Self:
+    def load(cls, path: PathLike, tool: RankingTool) -> Self:
         stored, session = read_json(path), cls(tool)
         with blaming(path):
             stored = checks.fields(stored, "the session", ("version", "identity", "history"), ())
@@ -103,5 +112,5 @@ def _without(fields: Json, keys: tuple[str, ...]) -> Json:
     return {key: value for key, value in fields.items() if key not in keys}
 
 
-def _identity(tool: "Ranker") -> str:
+def _identity(tool: RankingTool) -> str:
     return fingerprint({"tool": tool.identity(), "config": tool.config}, compact=True)

@@ -1,7 +1,7 @@
 """The stateless half of a Chatbot: from prompts to texts and losses."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from tensorcode import checks
-from tensorcode.artifacts.transformers_version import STAMP
+from tensorcode.artifacts.transformers_version import STAMP, reader_version, restamped
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
+from tensorcode.files import fingerprint
 from tensorcode.limits import MAX_TOKENS
 from tensorcode.networks.backbones import seq2seq
 from tensorcode.networks.backbones.foundation import max_positions
@@ -30,9 +31,9 @@ from tensorcode.networks.workspace import checked_ablation
 from tensorcode.text.chat_prompt import ChatPrompt, Messages, fit_prompts
 from tensorcode.text.tokenizer import StoredTokenizer
 from tensorcode.tools.base import PretrainedModule, fill_defaults
-from tensorcode.tools.chat_session import OnText
 
 Output = TypeVar("Output")
+OnText = Callable[[str], None]
 
 _LIMITS = {"max_input_tokens": 512, "max_target_tokens": 128, "max_new_tokens": 64, "max_turns": 16}
 _WORKSPACE = {"slots": 8, "steps": 2}
@@ -50,6 +51,9 @@ _LEAST_COST = 16  # in tokens: however short a prompt is, its reply has to be de
 
 
 class TextWriter(PretrainedModule, ChatNetwork):
+    #: The Investigator that screens its replies, if it has cognition.
+    investigator: Any
+
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__(config)
         config = _filled(self.config)
@@ -72,6 +76,23 @@ class TextWriter(PretrainedModule, ChatNetwork):
         self.config["generation_config"] = settings
 
     # Between text and tensors
+
+    def known_fingerprints(self) -> Iterator[str]:
+        """This one, and those it has under other version stamps: sessions outlive upgrades."""
+        yield self.fingerprint
+        for stamp in (reader_version(), *self.extras.get("earlier_stamps", [])):
+            yield fingerprint(restamped(self.config, stamp))
+
+    @property
+    def capabilities(self) -> Json:
+        cognitive = self.investigator is not None
+        return {
+            "language_realization": True,
+            "persistent_cognitive_state": cognitive,
+            "hypothesis_generation": cognitive,
+            "source_verification": cognitive,
+            "abstention_policy": "authored" if cognitive else None,
+        }
 
     def limit(self, name: str) -> int:
         """A configured token limit, lowered to what the foundation has positions for."""

@@ -1,7 +1,8 @@
 """How far probabilities can be trusted, and two ways to improve that on held-out rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -9,6 +10,27 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_BINS
+from tensorcode.networks.batches import Array
+
+#: With fewer mistakes to go by, a fitted temperature only makes a model sure of everything.
+FEWEST_MISTAKES = 10
+
+
+def expected_calibration_error(confidence: Array, correct: Array, bins: int = 15) -> float:
+    places = np.minimum((confidence * bins).astype(int), bins - 1)
+    gaps = confidence.astype(np.float64) - correct
+    return float(np.abs(np.bincount(places, gaps)).sum() / len(gaps))
+
+
+def best_temperature(parts: Sequence[Tensor], lowest: float, highest: float, steps: int) -> float:
+    """That of least cross-entropy, for logits [n, classes] less each row's logit of its target."""
+    # Cross-entropy is convex in 1 / temperature, so the sign of its slope finds the minimum.
+    low, high = 1 / highest, 1 / lowest
+    for _ in range(steps):
+        middle = (low + high) / 2
+        rising = sum(((part * middle).softmax(1) * part).sum() for part in parts) > 0
+        low, high = (low, middle) if rising else (middle, high)
+    return 2 / (low + high)
 
 
 def evaluate_calibration(logits: Tensor, labels: Tensor, *, n_bins: int = 15) -> Json:
@@ -17,13 +39,12 @@ def evaluate_calibration(logits: Tensor, labels: Tensor, *, n_bins: int = 15) ->
     logits, labels = _checked_rows(logits, labels)
     probabilities = logits.softmax(1)
     confidence, correct = probabilities.amax(1), (logits.argmax(1) == labels).double()
-    bins = (confidence * n_bins).long().clamp(max=n_bins - 1)
     errors = probabilities - nn.functional.one_hot(labels, logits.shape[1])
     return {
         "nll": nn.functional.cross_entropy(logits, labels).item(),
         "brier": errors.square().sum(1).mean().item(),
         "accuracy": correct.mean().item(),
-        "ece": bins.bincount(confidence - correct).abs().sum().item() / len(labels),
+        "ece": expected_calibration_error(confidence.numpy(), correct.numpy(), n_bins),
         "sample_count": len(labels),
     }
 
@@ -54,7 +75,9 @@ class TemperatureCalibration(nn.Module):
     def fit(self, logits: Tensor, labels: Tensor, *, sharpen: bool = True) -> Json:
         """Choose the temperature with the lowest cross-entropy; at least 1 unless `sharpen`."""
         logits, labels = _checked_rows(logits, labels)
-        options = (1.0, self.min_temperature, self.max_temperature, self._bisect(logits, labels))
+        bounds = self.min_temperature, self.max_temperature
+        above_label = logits - logits.gather(1, labels.unsqueeze(1))
+        options = (1.0, *bounds, best_temperature([above_label], *bounds, self.iterations))
         best = min(options, key=lambda t: nn.functional.cross_entropy(logits / t, labels).item())
         best = best if sharpen else max(best, 1.0)
         report = {
@@ -74,16 +97,6 @@ class TemperatureCalibration(nn.Module):
         self.temperature.fill_(temperature)
         self.calibrated.fill_(rows > 0)
         self.sample_count.fill_(rows)
-
-    def _bisect(self, logits: Tensor, labels: Tensor) -> float:
-        # Cross-entropy is convex in 1 / temperature, so the sign of its slope finds the minimum.
-        above_label = logits - logits.gather(1, labels.unsqueeze(1))
-        low, high = 1 / self.max_temperature, 1 / self.min_temperature
-        for _ in range(self.iterations):
-            middle = (low + high) / 2
-            rising = ((logits * middle).softmax(1) * above_label).sum() > 0
-            low, high = (low, middle) if rising else (middle, high)
-        return 2 / (low + high)
 
 
 def fit_threshold(scores: Tensor, labels: Tensor, *, max_error: float) -> Json:

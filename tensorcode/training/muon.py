@@ -5,13 +5,15 @@ Muon (Jordan et al., 2024) steps along the orthogonal matrix nearest to the mome
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.adamw import adamw
+
+from tensorcode.networks.speedups import private_torch
 
 Group = dict[str, Any]
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -57,10 +59,12 @@ class Muon(Optimizer):
         super().__init__(split, {"betas": betas})
         self.dtype = dtype
 
-    @torch.no_grad()
-    def step(self, closure: None = None) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            (self._muon if group["orthogonal"] else self._adamw)(group)
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = closure and closure()
+        with torch.no_grad():
+            for group in self.param_groups:
+                (self._muon if group["orthogonal"] else self._adamw)(group)
+        return loss
 
     def _muon(self, group: Group) -> None:
         matrices, beta, rate = group["params"], group["betas"][0], group["lr"]
@@ -70,8 +74,8 @@ class Muon(Optimizer):
         ahead = gradients.lerp_(state["momentum"].lerp_(gradients, 1 - beta), beta)
         updates = gradients.copy_(orthogonalised(ahead.to(self.dtype)))
         updates *= rate * _UPDATE_SIZE * max(matrices[0].shape) ** 0.5
-        torch._foreach_mul_(matrices, 1 - rate * group["weight_decay"])
-        torch._foreach_sub_(matrices, updates.unbind())
+        private_torch.multiply_all(matrices, 1 - rate * group["weight_decay"])
+        private_torch.subtract_all(matrices, updates.unbind())
 
     def _adamw(self, group: Group) -> None:
         parameters = group["params"]

@@ -49,6 +49,15 @@ def test_settings_that_contradict_the_launcher_are_refused(variables):
         ranks_to_start(trainer(num_nodes=3))
 
 
+def test_an_interactive_shell_of_srun_waits_for_no_other_task(variables, monkeypatch):
+    variables(**under_srun(4, 0), SLURM_PTY_PORT=1234)
+    monkeypatch.setattr(os, "isatty", lambda _: False)
+    assert ranks_to_start(trainer()) == []
+    assert len(ranks_to_start(trainer(devices=2))) == 1  # an srun inside that shell
+    monkeypatch.setattr(os, "isatty", lambda _: True)
+    assert [rank["WORLD_SIZE"] for rank in ranks_to_start(trainer(devices=2))] == ["2", "2"]
+
+
 def test_one_process_in_a_slurm_allocation_trains_by_itself(tmp_path, monkeypatch):
     for name, value in {"NTASKS": 4, "PROCID": 0, "LOCALID": 0, "NODEID": 0, "JOB_ID": 1}.items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))

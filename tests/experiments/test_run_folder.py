@@ -59,7 +59,7 @@ def test_a_local_foundation_with_other_weights_is_refused(tmp_path, capsys):
 
 def test_a_folder_in_use_or_with_foreign_files_is_refused(tmp_path, short, capsys):
     (folder := tmp_path / "run").mkdir()
-    with locked(folder):
+    with locked(folder / ".run.lock"):
         assert "another run is working" in refusal(capsys, folder, *short)
     (folder / "report.html").write_text("mine")
     assert "would overwrite" in refusal(capsys, folder, *short)

@@ -57,6 +57,7 @@ def test_optuna_finds_the_best_result_though_told_to_minimize(tmp_path, sweep, c
     assert trained["accuracy"] > idle["accuracy"]
     found = yaml.safe_load((tmp_path / "sweep" / "optimization_results.yaml").read_text())
     assert found["best_params"] == {"optimizer.lr": 0.01}
+    assert found["best_value"] == trained["accuracy"]
 
 
 @given(st.lists(st.text(), min_size=2, max_size=2, unique=True))

@@ -1,18 +1,19 @@
 import errno
 import signal
 from fractions import Fraction
+from functools import partial
 
 import pytest
 import torch
 from lightning.pytorch.callbacks import LambdaCallback
 
 from tensorcode.errors import RunError
-from tensorcode.experiments.run import training as training
+from tensorcode.experiments.run import training
 from tensorcode.lightning.investigator import DecisionModule
 from tensorcode.lightning.metrics import Estimate
 from tests.interruptions import SignalAt, assert_identical, last_checkpoint, settings_of, status_of
 from tests.jobs import JOBS
-from tests.running import failure, train
+from tests.running import failure, run, train
 
 # The decision job then has 54 training rows: 4 steps an epoch, the last of them short.
 SMALL = ["batch_size=16", "trainer.log_every_n_steps=3"]
@@ -58,6 +59,8 @@ def assert_resumes_exactly(tmp_path, overrides, stops):
         ("trainer.max_epochs=2 trainer.val_check_interval=3", [2, 3, 4, 7]),
         ("trainer.max_steps=13 trainer.val_check_interval=6", [4, 6, 8, 12]),
         ("trainer.max_epochs=3 trainer.check_val_every_n_epoch=2", [4, 8]),
+        ("trainer.max_epochs=3 +trainer.accumulate_grad_batches=3", [1, 2, 3]),
+        ("trainer.max_steps=6 trainer.precision=bf16-mixed", [3]),
         ("trainer.max_epochs=2 data.num_workers=1 micro_batch_size=5", [3]),
     ],
 )
@@ -96,7 +99,10 @@ def test_checkpoints_leave_a_frozen_foundation_out(tmp_path):
     assert names and not any("encoder.layer" in name for name in names)
 
 
-def test_ctrl_c_saves_and_gives_the_handlers_back(tmp_path, decision):
+def test_ctrl_c_saves_and_gives_the_handlers_back(tmp_path, decision, request):
+    # A job in a shell's background starts with SIGINT ignored.
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT)))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     before = signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)
     settings = settings_of(tmp_path / "run", decision)
     assert status_of(settings, SignalAt(2, number=signal.SIGINT)) == 130
@@ -151,6 +157,23 @@ def test_a_checkpoint_that_is_damaged_or_holds_objects_is_named_and_kept(
     path.write_bytes(b"PK damaged")
     assert "last.ckpt cannot be read" in failure(capsys, *arguments)
     assert path.read_bytes() == b"PK damaged"
+
+
+def test_a_timed_out_run_exports_nothing_and_goes_on(tmp_path, decision):
+    overrides = [*decision, "trainer.max_steps=3"]
+    hurried = settings_of(tmp_path / "broken", [*overrides, "+trainer.max_time=00:00:00:00"])
+    for step in (1, 2):
+        with pytest.raises(RunError, match=f"max_time was over at step {step}"):
+            training.train(hurried)
+        assert not (tmp_path / "broken" / "artifact").exists()
+    for name in ("broken", "whole"):
+        training.train(settings_of(tmp_path / name, overrides))
+    assert_identical(tmp_path / "whole", tmp_path / "broken")
+
+
+def test_a_fast_dev_run_leaves_nothing(tmp_path, decision, capsys):
+    run("train", f"output_dir={tmp_path / 'run'}", *decision, "+trainer.fast_dev_run=2")
+    assert "passed 2 step" in capsys.readouterr().out and not (tmp_path / "run").exists()
 
 
 def test_another_callback_can_end_the_run(tmp_path, decision):

@@ -2,11 +2,12 @@ import json
 
 import pytest
 import torch
+from lightning.pytorch import Trainer
 
 from tensorcode.datamodules.retrieval import RetrievalDataModule
 from tensorcode.lightning.contract import Start
 from tensorcode.lightning.retrieval import RetrievalModule
-from tensorcode.lightning.retrieval.gradient_cache import GradientCacheEngine
+from tensorcode.lightning.strategies.engine import StepEngine
 from tensorcode.networks.batches import EXACT, Padding, to_device
 from tensorcode.tools import Investigator
 from tests import tiny
@@ -39,21 +40,17 @@ def step_gradient(module, padding=EXACT):
     parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
     before = torch.nn.utils.parameters_to_vector(parameters).detach()
     plan = module.data.plan_epoch(0)[0]
-    engine = GradientCacheEngine(
-        module.backward_batch,
-        torch.optim.SGD([{"params": parameters, "peak_lr": 1.0}], fused=True),
-        embed=module.embed,
-        loss=module.loss_of_vectors,
-        table_shape=(plan.size + 1, 16),
-        clip=0,
-        cuda_graphs=True,
-    )
-    batches = module.data.training_step(0, 1, padding, plan).batches
+    module.trainer = Trainer(accelerator="cpu", gradient_clip_val=0, logger=False)
+    module.history.to(module.device)
+    optimizer = torch.optim.SGD(parameters, fused=True)
+    engine = StepEngine(module, optimizer, graphs=module.device.type == "cuda")
+    step = module.data.training_step(0, 1, padding, plan)
     for rate in (0.0, 0.0, 1.0):  # on a GPU: run, captured, replayed
-        engine.progress()
+        optimizer.param_groups[0]["lr"] = rate
         torch.manual_seed(0)
-        engine.step(batches, rate)
-    return before - torch.nn.utils.parameters_to_vector(parameters).detach(), engine.progress().loss
+        loss = engine.accumulate(step, is_last=True).item()
+        engine.update()
+    return before - torch.nn.utils.parameters_to_vector(parameters).detach(), loss
 
 
 @pytest.mark.parametrize("loss", ["contrastive", "triplet"])

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensorcode.networks.backbones import t5
+from tensorcode.networks.backbones.registry import BACKBONES
 from tensorcode.tools import Chatbot
 from tests import tiny
 
@@ -23,5 +23,5 @@ def test_beams_are_those_of_transformers(bot, seed, count, ends):
     prompts = ["disk full", "why did the network fail", "a"]
     ours = bot.generate_beams(prompts, count=count)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(t5, "supports", lambda _: False)
+        patch.delitem(BACKBONES, "t5")
         assert ours == bot.generate_beams(prompts, count=count)

@@ -45,7 +45,7 @@ def assert_like_transformers(model, padding):
 )
 def test_logits_and_gradients_are_those_of_transformers(tmp_path, kind, settings, packed):
     model = classifier(tmp_path, kind, **settings)
-    assert runs_packed(model.config) == packed
+    assert runs_packed(model) == packed
     assert_like_transformers(model, Padding(static=kind != "bert"))
 
 

@@ -12,17 +12,12 @@ from torch import nn
 from tensorcode.networks.backbones.encoder import CPU_PASS, token_states
 from tensorcode.networks.backbones.foundation import Foundation, sped_up
 from tensorcode.networks.batches import EXACT, Padding, Ragged
-from tensorcode.networks.flat_bert import FlatBert
-from tensorcode.networks.layers import Wrapped
 from tensorcode.networks.losses import cross_entropy, kl_divergence
 from tensorcode.networks.packing import pack
 from tensorcode.networks.rankers.scorer import Scorer
 from tensorcode.networks.rankers.standard import RankerNetwork, ranking_batch
-from tensorcode.networks.rms_norm import rms_norm
 from tensorcode.networks.speedups.bags import bag_means, sparse_gradients
 from tensorcode.networks.speedups.dropout import dropout
-from tensorcode.networks.speedups.linear import QuickLinear
-from tensorcode.networks.workspace import Workspace
 from tensorcode.tools import Investigator
 from tests import tiny
 
@@ -62,21 +57,19 @@ def test_packed_gradients_equal_those_of_one_text_at_a_time(bert_pair, rows):
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta"])
-def test_flat_layers_and_several_passes_give_the_plain_models_states(tmp_path, kind):
+def test_quick_layers_and_several_passes_give_the_plain_models_states(tmp_path, kind):
     folder = tiny.encoder(tmp_path, kind, hidden_size=256, intermediate_size=256)
     plain = Foundation.find(folder).load_model("AutoModel")
-    flat = sped_up(copy.deepcopy(plain))
+    quick = sped_up(copy.deepcopy(plain))
     generator = torch.Generator().manual_seed(0)
     sizes = torch.randint(1, 120, (60,), generator=generator).tolist()
     rows = [torch.randint(20, (size,), generator=generator).tolist() for size in sizes]
-    assert sum(sizes) > 2 * CPU_PASS and not FlatBert.suits(flat)  # gradients are on
+    assert sum(sizes) > 2 * CPU_PASS
     with torch.no_grad():
-        assert FlatBert.suits(flat) == (type(flat.pooler.dense) is QuickLinear)
         for some in (rows, rows[:1]):
             expected = torch.cat([plain(torch.tensor([row]))[0][0] for row in some])
-            states = token_states(flat, pack(Ragged.of(some)))
+            states = token_states(quick, pack(Ragged.of(some)))
             torch.testing.assert_close(states, expected, atol=1e-4, rtol=0)
-        assert not FlatBert.suits(flat.train())
 
 
 @given(token_rows)
@@ -166,34 +159,6 @@ def test_losses_ignore_padding_and_agree_with_pytorch():
     torch.testing.assert_close(kl_divergence(padded, teacher, mask).sum(), expected)
 
 
-def test_the_numpy_twin_reads_as_the_workspace_does_whatever_happens_to_its_weights():
-    workspace, rows = Workspace(8, 3, 2), torch.randn(1, 5, 8)
-    mask = torch.tensor([[True, True, False, True, False]])
-    changes = [
-        lambda: None,
-        lambda: workspace.queries.data.add_(1),
-        lambda: setattr(workspace.refine.bias_ih, "data", torch.randn(24)),
-        lambda: setattr(workspace.value, "module", nn.Linear(8, 8, bias=False)),
-    ]
-    for change in changes:
-        change()
-        with torch.inference_mode():
-            assert workspace.is_tiny(rows)
-            through_numpy = workspace(rows, mask)
-        torch.testing.assert_close(through_numpy, workspace(rows, mask))
-
-
-def test_the_numpy_twin_ranks_as_the_network_does_after_a_layer_is_replaced():
-    network, mask = RankerNetwork(20, 8, 2, 2), torch.ones(1, 5, dtype=torch.bool)
-    rows, means = torch.randn(2, 1, 5, 8)
-    for _ in range(2):
-        with torch.inference_mode():
-            assert network.workspace.is_tiny(rows, 5)
-            through_numpy = network.compare(rows, means, mask, None)
-        torch.testing.assert_close(through_numpy, network.compare(rows, means, mask, None))
-        network.query = Wrapped(nn.Linear(8, 8))
-
-
 @pytest.mark.parametrize(
     ("examples", "lists", "count"), [(1, 1, 5), (9, 1, 5), (9, 1, 4000), (9, 9, 4000)]
 )
@@ -212,13 +177,3 @@ def test_taking_rows_gives_each_in_turn_however_they_lie(sizes, data):
     for order in (chosen, sorted(set(chosen))):
         taken = Ragged.of(rows).take(np.array(order))
         assert [taken[place].tolist() for place in range(len(order))] == [rows[n] for n in order]
-
-
-@pytest.mark.parametrize("learns", [True, False])
-def test_the_short_rms_norm_has_pytorchs_values_and_gradients(learns):
-    states = (3 + 50 * torch.randn(2, 5, 16)).requires_grad_()
-    weight, gradient = torch.randn(16, requires_grad=learns), torch.randn(2, 16, 5).mT
-    ours, plain = rms_norm(states, weight, 1e-6), torch.rms_norm(states, [16], weight, 1e-6)
-    torch.testing.assert_close(ours, plain)
-    leaves = [states, weight][: 1 + learns]
-    torch.testing.assert_close(*(torch.autograd.grad(y, leaves, gradient) for y in (ours, plain)))

@@ -12,7 +12,8 @@ from tensorcode.artifacts.manifest import MANIFEST
 from tensorcode.artifacts.transformers_version import restamped
 from tensorcode.errors import InputError
 from tensorcode.lightning.fitting.adapters import checkpoint_gradients
-from tensorcode.networks.backbones import t5, token_loss
+from tensorcode.networks.backbones import token_loss
+from tensorcode.networks.backbones.registry import BACKBONES
 from tensorcode.networks.batches import Padding, Ragged
 from tensorcode.networks.chat import contextualised
 from tensorcode.tools import Chatbot
@@ -71,7 +72,7 @@ def test_the_lean_t5_has_the_gradients_of_transformers(tiny_flan, mode, monkeypa
     monkeypatch.setattr(token_loss, "TOKENS_AT_ONCE", 4)
     lean = gradients()
     monkeypatch.undo()
-    monkeypatch.setattr(t5, "supports", lambda model: False)
+    monkeypatch.delitem(BACKBONES, "t5")
     torch.testing.assert_close(lean, gradients(), atol=1e-4, rtol=1e-3)
 
 
@@ -90,7 +91,7 @@ def test_the_lean_loop_writes_the_tokens_of_generate(bot, prompts, end):
         # Many end tokens make the rows of a batch finish at different steps.
         patch.setattr(bot.foundation.generation_config, "eos_token_id", [*range(end, end + 12)])
         lean = bot.generate_batch(prompts)
-        patch.setattr(t5, "supports", lambda model: False)
+        patch.delitem(BACKBONES, "t5")
         assert lean == bot.generate_batch(prompts)
 
 

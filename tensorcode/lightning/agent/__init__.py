@@ -1,6 +1,6 @@
 """Trains an agent to predict plain text, or the assistant's turns of conversations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,14 @@ from torch.optim import Optimizer
 
 from tensorcode.agent import Agent, GPTModel
 from tensorcode.agent.foundation import FoundationModel
-from tensorcode.agent.transcript import CALL, READ, record_turns
-from tensorcode.checks import Json
+from tensorcode.agent.transcript import CALL, READ
 from tensorcode.errors import InputError
+from tensorcode.lightning.agent.data import AgentData
+from tensorcode.lightning.agent.prediction import AgentPredictor
+from tensorcode.lightning.agent.report import AgentReporter
 from tensorcode.lightning.agent.start import starting_agent
 from tensorcode.lightning.base import ToolModule
-from tensorcode.lightning.contract import Details, Example, Rows, Start
+from tensorcode.lightning.contract import Rows, Start
 from tensorcode.lightning.fitting.adapters import Lora
 from tensorcode.lightning.fitting.optimization import Optimization
 from tensorcode.lightning.metrics import Metrics, mean, proportion, within
@@ -24,11 +26,10 @@ from tensorcode.networks.batches import Array, Batch, LossTerms
 from tensorcode.training.muon import Muon
 
 _COUNTS = ("loss", "tokens", "wrong", "call_tokens", "wrong_in_calls")
-_LISTED_MISTAKES = 10
-_QUOTED_CHARACTERS = 300
 
 
-class AgentModule(ToolModule[Agent]):
+class AgentModule(ToolModule[Agent, AgentData]):
+    predictor = AgentPredictor()
     tool_class = Agent
     ablations = ()
     export_check_rows = 4
@@ -45,7 +46,7 @@ class AgentModule(ToolModule[Agent]):
         self.lora = Lora(getattr(tool.model, "network", None), lora)
 
     @classmethod
-    def build_tool(cls, start: Start, data: Any) -> Agent:
+    def build_tool(cls, start: Start, data: AgentData) -> Agent:
         return starting_agent(start, data)
 
     def default_optimization(self) -> Optimization:
@@ -64,7 +65,7 @@ class AgentModule(ToolModule[Agent]):
             groups,
             [weight for weight in self.tool.model.blocks.parameters() if weight.ndim == 2],
             betas=(self.optimization.beta1, self.optimization.beta2),
-            dtype=torch.bfloat16 if self._bf16 else torch.float32,
+            dtype=torch.bfloat16 if self.trainer.precision == "bf16-mixed" else torch.float32,
         )
 
     def loss_terms(self, batch: Batch) -> LossTerms:
@@ -113,70 +114,5 @@ class AgentModule(ToolModule[Agent]):
         losses = np.array([surprise[tokens].sum() for tokens in self.data.learnt_tokens(split)])
         return {"token_frequency": {"loss": within(mean(losses, rows["tokens"]))}}
 
-    @classmethod
-    def predict_records(cls, tool: Agent, records: Sequence[Example]) -> list[Json]:
-        return tool.predict_batch([_input_for(tool, record.inputs) for record in records])
-
-    @classmethod
-    def example(cls, tool: Agent) -> Json:
-        return {"messages": [{"role": "user", "text": "Hello"}]}
-
-    def usage(self) -> str:
-        if self.tool.config["task"] == "text":
-            return 'print(tool.predict_batch(["The"])[0]["text"])'
-        return (
-            "# First give it the functions that it learnt to call: tool.tools.register(function)\n"
-            'print(tool.run("Hello"), tool.receipts[-1])'
-        )
-
-    def details(self, rows: Rows, split: str) -> Details:
-        losses = rows["loss"] / np.maximum(rows["tokens"], 1) * (rows["wrong"] > 0)
-        worst = np.argsort(-losses)[: min(np.count_nonzero(losses), _LISTED_MISTAKES)]
-        records = zip(worst, self.data.records(split, worst), strict=True)
-        return Details(
-            [{"text": _quoted(r.inputs), "loss": f"{losses[i]:.3f}"} for i, r in records]
-        )
-
-    def facts(self) -> Json:
-        size = sum(parameter.numel() for parameter in self.tool.parameters())
-        facts = {"task": self.data.task, "parameters": size, "max_seq": self.tool.model.max_seq}
-        return {"agent": facts} | ({"lora": self.lora.settings} if self.lora.settings else {})
-
-    def notes(self) -> list[str]:
-        notes = [
-            "The `tensorcode` 0.4 package has no such tool: only tensorcode-lightning loads this.",
-            "The artifact holds no functions. It can call only those that you register, with "
-            "arguments that the model writes: treat them as untrusted input.",
-        ]
-        if self.from_scratch:
-            notes.append(
-                "The vocabulary holds the characters of the training data, the loss is in nats a "
-                "character, and the model can repeat training text. Its hidden matrices were "
-                "trained with Muon and the rest with AdamW."
-            )
-        if self.data.task == "conversation":
-            notes.append(
-                "`exact_match` is the share of conversations in which greedy decoding writes every "
-                "assistant turn exactly, given the recorded results of tools; `call_accuracy` "
-                "asks that of the calls alone."
-            )
-        return notes
-
-
-def _input_for(tool: Agent, inputs: Json) -> str | list[Json]:
-    """A record without its final reply, as `predict_batch` takes it."""
-    if "text" in inputs:
-        return str(inputs["text"])
-    messages = inputs["messages"]
-    asked = messages[:-1] if messages[-1]["role"] == "assistant" else messages
-    turns = record_turns(inputs | {"messages": asked}, tool.config["describe_tools"])
-    if tool.config["task"] == "text":
-        return turns[-1].text
-    return [{"role": turn.role, "text": turn.text} for turn in turns]
-
-
-def _quoted(inputs: Json) -> str:
-    if "text" in inputs:
-        return str(inputs["text"][:_QUOTED_CHARACTERS])
-    turns = record_turns(inputs, with_tools=False)
-    return "\n".join(f"{turn.role}: {turn.text[:_QUOTED_CHARACTERS]}" for turn in turns[-8:])
+    def reporter(self) -> AgentReporter:
+        return AgentReporter(self.tool, self.data, self.lora.settings, self.from_scratch)

@@ -1,7 +1,6 @@
 """The agent that a run starts from, sized and set up for its training data."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from tensorcode import checks
 from tensorcode.agent import Agent, CharTokenizer, GPTModel
@@ -10,6 +9,7 @@ from tensorcode.agent.tokenizer import ROLE_LETTERS
 from tensorcode.agent.transcript import record_turns
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
+from tensorcode.lightning.agent.data import AgentData
 from tensorcode.lightning.contract import Start
 
 _GPT: Json = {"d_model": 128, "n_heads": 4, "n_layers": 4, "dropout": 0.0, "positions": "rotary"}
@@ -29,18 +29,19 @@ class _Survey:
     most_requests: int
 
 
-def starting_agent(start: Start, data: Any) -> Agent:
-    checks.choice(start.architecture, "architecture", ["standard"])
-    if start.freeze_foundation:
-        raise InputError("freeze_foundation leaves the agent nothing to train; try lora.rank=16")
+def starting_agent(start: Start, data: AgentData) -> Agent:
+    start.require_standard(may_freeze=False)
     sizes = {name: value for name, value in start.model.items() if name in GPT_FIELDS}
     if start.init_from:
-        _refuse({"foundation": 1} if start.foundation else sizes, "init_from")
+        start.require_same_model(*start.model.keys() - sizes.keys())
         agent = Agent.from_pretrained(start.init_from)
     elif start.foundation:
         usual = _FOUNDATION_TEXT_CONTEXT if data.task == "text" else _FOUNDATION_CONTEXT
         max_seq = sizes.pop("max_seq", usual)
-        _refuse(sizes, "the foundation")
+        if sizes:
+            raise InputError(
+                f"the foundation already fixes the model: leave out {', '.join(sizes)}"
+            )
         agent = Agent.from_foundation(start.foundation, revision=start.revision, max_seq=max_seq)
     else:
         agent = _from_scratch(sizes, data)
@@ -50,12 +51,7 @@ def starting_agent(start: Start, data: Any) -> Agent:
     return agent
 
 
-def _refuse(settings: Json, origin: str) -> None:
-    if settings:
-        raise InputError(f"{origin} already fixes the model: leave out {', '.join(settings)}")
-
-
-def _from_scratch(sizes: Json, data: Any) -> Agent:
+def _from_scratch(sizes: Json, data: AgentData) -> Agent:
     survey = _survey(data)
     tokenizer = CharTokenizer(survey.characters)
     roomy = min(-(-survey.longest * 3 // 128) * 64, _LONGEST_CONTEXT)
@@ -73,7 +69,7 @@ def _from_scratch(sizes: Json, data: Any) -> Agent:
     return Agent(GPTModel(tokenizer.vocab_size, **sizes), tokenizer, config=config)
 
 
-def _survey(data: Any) -> _Survey:
+def _survey(data: AgentData) -> _Survey:
     characters: set[str] = set()
     longest, longest_reply, most_requests = 0, 0, 1
     for record in data.records("train"):

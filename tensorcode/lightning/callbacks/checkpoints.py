@@ -1,4 +1,4 @@
-"""Keeps the latest and the best checkpoint, stops early, and saves on SIGTERM."""
+"""Keeps the latest and the best checkpoint, stops early, and saves on SIGTERM or a time-out."""
 
 import math
 import sys
@@ -6,47 +6,18 @@ import time
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.plugins.io import TorchCheckpointIO
+from lightning.pytorch.callbacks import StochasticWeightAveraging, WeightAveraging
 
 from tensorcode import checks
 from tensorcode.errors import RunError
-from tensorcode.files import PARTIAL_SUFFIX, replacing
-from tensorcode.lightning.base import ToolModule
-from tensorcode.lightning.callbacks.stopping import StopSignals
+from tensorcode.files import PARTIAL_SUFFIX
+from tensorcode.lightning.base import AnyModule, ToolModule
+from tensorcode.lightning.callbacks.stopping import StopSignals, agreed
 from tensorcode.lightning.evaluation.higher_is_better import oriented
 from tensorcode.lightning.metrics import values_of
 
 LAST = "last.ckpt"
-
-
-def read_checkpoint(path: Path, *, mmap: bool = False) -> dict[str, Any]:
-    try:
-        checkpoint: dict[str, Any] = torch.load(path, "cpu", weights_only=True, mmap=mmap)
-    except Exception as error:  # a damaged archive fails in many ways
-        cause = str(error).split("\n")[0]
-        raise RunError(
-            f"{path} cannot be read ({cause:.200}). Restore it, or delete its folder to start over."
-        ) from None
-    return checkpoint
-
-
-class AtomicCheckpointIO(TorchCheckpointIO):
-    def save_checkpoint(
-        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
-    ) -> None:
-        try:
-            with replacing(path) as scratch, scratch.open("wb") as file:
-                torch.save(checkpoint, file)
-        except (OSError, RuntimeError) as error:
-            raise RunError(
-                f"cannot write {path} ({error.__context__ or error}). Earlier checkpoints "
-                "are intact: free some space and run the same command again."
-            ) from None
-
-    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
-        return read_checkpoint(Path(path))
 
 
 class Checkpoints(Callback):
@@ -59,11 +30,13 @@ class Checkpoints(Callback):
         patience: int | None = None,
         every_minutes: float = 10,
         every_steps: int | None = None,
+        max_seconds: float = math.inf,
     ) -> None:
         self.folder = folder
         self.patience = patience
         self.every_seconds = 60 * checks.number(every_minutes, "checkpoint.every_minutes", 0)
         self.every_steps = every_steps and checks.integer(every_steps, "checkpoint.every_steps")
+        self.max_seconds = max_seconds  # of one start, where Lightning's Timer counts them all
         self.best_score: list[float] = []
         self.best_step = 0
         self.lowest_loss = math.inf
@@ -72,7 +45,7 @@ class Checkpoints(Callback):
         self.finished = False
         self._saved_step = 0
         self._saved_at = time.monotonic()
-        self._signals: StopSignals | None = None
+        self._signals = StopSignals()
 
     def state_dict(self) -> dict[str, Any]:
         names = "best_score best_step lowest_loss validated_step stale_validations finished"
@@ -92,23 +65,34 @@ class Checkpoints(Callback):
         return self.folder / LAST
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        if stage == "fit":
-            self._signals = StopSignals(trainer)
+        assert isinstance(pl_module, ToolModule)
+        pl_module.saves_frozen_weights = self._averages(trainer)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        assert self._signals is not None
         self._signals.listen()
         self._saved_step, self._saved_at = trainer.global_step, time.monotonic()
+        self._first_step, self._deadline = self._saved_step, self._saved_at + self.max_seconds
 
-    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
-        assert self._signals is not None
-        step = trainer.global_step
-        stop, overdue = self._signals.agreed(time.monotonic() - self._saved_at > self.every_seconds)
+    def on_train_batch_start(self, trainer: Trainer, _: Any, __: Any, batch_idx: int) -> None:
+        if batch_idx % trainer.accumulate_grad_batches:
+            return
+        step, now = trainer.global_step, time.monotonic()
+        stop, timed_out, overdue = agreed(
+            trainer,
+            self._signals.received,
+            now > self._deadline and step > self._first_step,
+            now - self._saved_at > self.every_seconds,
+        )
         on_schedule = self.every_steps and step % self.every_steps == 0
-        due = stop or overdue or on_schedule or step == self.validated_step
+        due = stop or timed_out or overdue or on_schedule or self.validated_step > self._saved_step
         if due and step > self._saved_step:
             self._save_last(trainer)
         self._stop_on(stop, trainer)
+        if timed_out:
+            raise RunError(
+                f"trainer.max_time was over at step {step}, so nothing was exported. "
+                "The same command goes on from there."
+            )
 
     def _stop_on(self, signal_number: int, trainer: Trainer) -> None:
         if signal_number:
@@ -118,10 +102,6 @@ class Checkpoints(Callback):
                     f"Stopped at step {step}. The same command goes on from there.", file=sys.stderr
                 )
             raise SystemExit(128 + signal_number)
-
-    def on_exception(self, *_: Any) -> None:
-        if self._signals:
-            self._signals.restore()
 
     def on_save_checkpoint(self, trainer: Trainer, _: Any, checkpoint: dict[str, Any]) -> None:
         # Lightning has already counted the batch that is about to start, and would skip it.
@@ -136,7 +116,7 @@ class Checkpoints(Callback):
             assert isinstance(pl_module, ToolModule)
             self._judge(trainer, pl_module)
 
-    def _judge(self, trainer: Trainer, module: ToolModule[Any]) -> None:
+    def _judge(self, trainer: Trainer, module: AnyModule) -> None:
         assert module.validation is not None
         values = values_of(module.validation.metrics)
         loss = values.get("loss", 0.0)
@@ -151,22 +131,31 @@ class Checkpoints(Callback):
         self.lowest_loss = min(loss, self.lowest_loss)
         if improved:
             self.best_score, self.best_step = score, trainer.global_step
-            trainer.save_checkpoint(self.best_path, weights_only=True)
+            trainer.save_checkpoint(self.best_path, weights_only=not self._averages(trainer))
         # Lightning would keep an earlier request pending, and a resumed run would not know of it.
-        may_stop = trainer.global_step >= (trainer.min_epochs or 0) * trainer.num_training_batches
+        steps = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+        may_stop = trainer.global_step >= (trainer.min_epochs or 0) * steps
         if may_stop and self.patience is not None and self.stale_validations >= self.patience:
             trainer.should_stop = True
 
+    @staticmethod
+    def _averages(trainer: Trainer) -> bool:
+        """Such a callback sets its weights at the end, and adds them only to a full checkpoint."""
+        callbacks: list[Callback] = trainer.callbacks  # type: ignore[attr-defined]
+        return any(isinstance(c, StochasticWeightAveraging | WeightAveraging) for c in callbacks)
+
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        assert isinstance(pl_module, ToolModule) and self._signals is not None
-        if self.validated_step != trainer.global_step:  # `max_steps` ended the run mid-epoch
-            pl_module.on_validation_model_zero_grad()
-            pl_module.note_validation(*pl_module.evaluate("val", shared=True))
+        assert isinstance(pl_module, ToolModule)
+        # `max_steps` may have ended the run between validations.
+        if self.validated_step != trainer.global_step or self._averages(trainer):
+            pl_module.validate_now()
             self._judge(trainer, pl_module)
         self.finished = True
         self._save_last(trainer)
-        self._signals.restore()
-        self._stop_on(self._signals.agreed(False)[0], trainer)
+        (self._signals.received,) = agreed(trainer, self._signals.received)
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._stop_on(self._signals.received, trainer)
 
     def _save_last(self, trainer: Trainer) -> None:
         trainer.save_checkpoint(self.last_path, weights_only=False)

@@ -44,7 +44,8 @@ class ShowProgress(Callback):
             return
         assert isinstance(pl_module, ToolModule)
         self._shown_at = time.monotonic()
-        losses = (row["train/loss"] for row in reversed(pl_module.history) if "train/loss" in row)
+        rows = reversed(pl_module.history.rows)
+        losses = (row["train/loss"] for row in rows if "train/loss" in row)
         loss = next((f"loss {value:.4g}" for value in losses), "")
         if self.bar.disable:
             self.console.print(f"step {trainer.global_step}/{self._total}  {loss}")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
@@ -10,6 +9,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
+from tensorcode.lightning.chatbot.data import ChatData
 from tensorcode.lightning.contract import Start
 from tensorcode.limits import MAX_DIMENSIONS, MAX_LAYERS, MAX_TOKENS
 from tensorcode.tools.chatbot import Chatbot
@@ -21,14 +21,11 @@ _LONGEST_DEFAULT_REPLY = 512
 _SAMPLED_REPLIES, _SAMPLED_TEXTS = 5_000, 200_000
 
 
-def starting_bot(start: Start, data: Any) -> Chatbot:
-    checks.choice(start.architecture, "architecture", ["standard"])
+def starting_bot(start: Start, data: ChatData) -> Chatbot:
+    start.require_standard()
     settings = dict(start.model)
     if start.init_from:
-        if start.foundation or settings.keys() - set(_LIMITS):
-            raise InputError(
-                "init_from brings its own model: only the limits of `model` can change"
-            )
+        start.require_same_model(*_LIMITS)
         bot = Chatbot.from_pretrained(start.init_from, prompts=start.prompts).float()
         for name, limit in settings.items():
             bot.config[name] = checks.integer(limit, f"model.{name}", maximum=MAX_TOKENS)

@@ -1,11 +1,11 @@
 """Trains a cognitive Chatbot's generator, verifier and answer model, and sets its thresholds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from tensorcode import checks
@@ -13,8 +13,11 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.lightning.base import Scored, ToolModule
 from tensorcode.lightning.chatbot import DEFAULT_FOUNDATION
+from tensorcode.lightning.cognition.data import QuestionData, reply_scores
+from tensorcode.lightning.cognition.prediction import CognitionPredictor, turn_of
+from tensorcode.lightning.cognition.report import CognitionReporter
 from tensorcode.lightning.cognition.thresholds import Selection, chosen, frontier, trials
-from tensorcode.lightning.contract import LISTED_MISTAKES, Details, Example, Rows, Start
+from tensorcode.lightning.contract import Rows, Start
 from tensorcode.lightning.fitting.optimization import Optimization
 from tensorcode.lightning.metrics import Estimate, Metrics, mean, proportion, within
 from tensorcode.lightning.retrieval import RetrievalModule
@@ -25,11 +28,12 @@ from tensorcode.networks.losses import cross_entropy, weighted
 from tensorcode.record_files import as_json
 from tensorcode.text.answer_scores import answer_scores
 from tensorcode.tools.chatbot import Chatbot
-from tensorcode.tools.cognition.policy import Policy, settings_from
+from tensorcode.tools.cognition.policy import settings_from
 from tensorcode.tools.part_config import owned
 
 
-class CognitionModule(ToolModule[Chatbot]):
+class CognitionModule(ToolModule[Chatbot, QuestionData]):
+    predictor = CognitionPredictor()
     tool_class = Chatbot
     monitor = "exact_match"
     ablations = ()
@@ -64,14 +68,11 @@ class CognitionModule(ToolModule[Chatbot]):
         return replace(start, foundation=start.foundation or DEFAULT_FOUNDATION)
 
     @classmethod
-    def build_tool(cls, start: Start, data: Any) -> Chatbot:
-        checks.choice(start.architecture, "architecture", ["standard"])
-        if start.freeze_foundation:
-            raise InputError("freeze_foundation leaves this job nothing to train")
+    def build_tool(cls, start: Start, data: QuestionData) -> Chatbot:
+        start.require_standard(may_freeze=False)
         if not start.init_from:
             return _bootstrapped(cls.completed(start))
-        if start.foundation or start.model:
-            raise InputError("init_from brings its own model: leave `foundation` and `model` unset")
+        start.require_same_model()
         bot = Chatbot.from_pretrained(start.init_from, prompts=start.prompts)
         owned(bot.investigator, "cognition").set_screening({})
         return bot
@@ -87,9 +88,12 @@ class CognitionModule(ToolModule[Chatbot]):
         split = [
             group | change | {"params": [p for p in group["params"] if (p in own) == bool(change)]}
             for group in groups
-            for change in ({}, {"lr": rate, "peak_lr": rate})
+            for change in ({}, {"lr": rate})
         ]
         return super().make_optimizer([group for group in split if group["params"]])
+
+    def shardable_models(self) -> list[nn.Module]:
+        return [self.tool.foundation, self.tool.investigator.generator.foundation]
 
     def _losses(self, batch: Batch) -> Tensor:
         """For each question: the mean token loss of both writers, and that of its pairs."""
@@ -108,21 +112,15 @@ class CognitionModule(ToolModule[Chatbot]):
 
     def score_batch(self, batch: Batch, ablation: str | None) -> Scored:
         split, rows = batch["split"], batch["row"].tolist()
-        asked = [_turn(record.inputs) for record in self.data.records(split, rows)]
+        asked = [turn_of(record.inputs) for record in self.data.records(split, rows)]
         others = [{"evidence": self.data.unrelated_evidence(split, row)} for row in rows]
-        unrelated = [_turn(own | other) for own, other in zip(asked, others, strict=True)]
+        unrelated = [turn_of(own | other) for own, other in zip(asked, others, strict=True)]
         found = [_kept(receipt) for receipt in self.tool.answer_batch(asked + unrelated)]
         related, others = found[: len(rows)], found[len(rows) :]
         return {"loss": self._losses(batch), "related": related, "unrelated": others}
 
-    def _scores(self, rows: Rows, split: str, reply: str = "reply") -> Array:
-        """Exact match and F1 [rows, 2]; None is an abstention."""
-        texts = (row[reply] for row in rows["related"])
-        pairs = zip(texts, self.data.records(split, rows["row"]), strict=True)
-        return np.array([answer_scores(t, r.target) if t else (0.0, 0.0) for t, r in pairs])
-
     def _metrics(self, rows: Rows, split: str, reply: str) -> Metrics:
-        exact, f1 = self._scores(rows, split, reply).T
+        exact, f1 = reply_scores(self.data, rows, split, reply).T
         given = np.array([bool(row[reply]) for row in rows["related"]])
         unknown = Estimate(0.0, 0.0, 1.0)
         return {
@@ -137,7 +135,7 @@ class CognitionModule(ToolModule[Chatbot]):
         return self._metrics(rows, split, "reply") | {"loss": within(mean(rows["loss"]))}
 
     def row_scores(self, rows: Rows, split: str) -> Array:
-        return self._scores(rows, split)[:, 0]
+        return reply_scores(self.data, rows, split)[:, 0]
 
     def baselines(self, split: str, rows: Rows) -> dict[str, Metrics]:
         return {"always_answering": self._metrics(rows, split, "likeliest")}
@@ -161,58 +159,8 @@ class CognitionModule(ToolModule[Chatbot]):
             "frontier": frontier(tried, self.selection),
         }
 
-    @classmethod
-    def predict_records(cls, tool: Chatbot, records: Sequence[Example]) -> list[Json]:
-        return list(map(_prediction, tool.answer_batch([_turn(r.inputs) for r in records])))
-
-    @classmethod
-    def example(cls, tool: Chatbot) -> Json:
-        evidence = [{"source_id": "log:1", "text": "The backup failed because the disk was full."}]
-        return {"question": "Why did the backup fail?", "evidence": evidence}
-
-    def usage(self) -> str:
-        return f"print(tool({self.example(self.tool)!r}))"
-
-    def details(self, rows: Rows, split: str) -> Details:
-        exact = self.row_scores(rows, split)
-        wrong = [i for i, row in enumerate(rows["related"]) if row["reply"] and not exact[i]]
-        wrong = wrong[:LISTED_MISTAKES]
-        return Details(
-            [
-                {
-                    "question": record.inputs["question"],
-                    "expected": record.target[0],
-                    "answered": rows["related"][row]["reply"],
-                }
-                for row, record in zip(wrong, self.data.records(split, wrong), strict=True)
-            ]
-        )
-
-    def facts(self) -> Json:
-        tool = self.tool.investigator
-        parts = {"encoder": tool.config.get("foundation"), "verifier": tool.verifier.provenance}
-        policy = Policy(**self.tool.config["cognition"].get("policy") or {})
-        rules = {"policy": as_json(policy), "parts": parts}
-        chosen = {"selection": self._choice} if self._choice else {}
-        return rules | {"screening": tool.extras.get("screening")} | chosen
-
-    def notes(self) -> list[str]:
-        notes = [
-            "`answered` is the share of questions with a reply, `precision` the share of replies "
-            "that match exactly, and `exact_match` their product. `unrelated_abstention` is "
-            "measured with another record's evidence. A reply that passes may still be wrong."
-        ]
-        if self._choice:
-            notes.append(
-                "The thresholds were chosen on the validation rows, so only the test results are "
-                "independent. The verifier learned from synthetic pairs made from the answers. The "
-                "ranker was not trained, and does not choose among generated answers."
-            )
-            if not self._choice["met"]:
-                notes.append(
-                    "No thresholds met `selection`; those with the surest precision are set."
-                )
-        return notes
+    def reporter(self) -> CognitionReporter:
+        return CognitionReporter(self.tool, self.data, self._choice)
 
 
 def _bootstrapped(start: Start) -> Chatbot:
@@ -236,24 +184,6 @@ def _bootstrapped(start: Start) -> Chatbot:
 def _part(batch: Batch, name: str) -> Batch:
     return {
         key.removeprefix(f"{name}."): v for key, v in batch.items() if key.startswith(f"{name}.")
-    }
-
-
-def _turn(inputs: Json) -> Json:
-    evidence = [
-        {key: source[key] for key in ("source_id", "text")} for source in inputs["evidence"]
-    ]
-    return {"question": inputs["question"], "evidence": evidence}
-
-
-def _prediction(receipt: Json) -> Json:
-    shown = ("text", "claim", "likelihood", "accepted_by_policy", "verifications")
-    candidates = receipt["cognition"]["candidates"]
-    return {
-        "text": receipt["text"],
-        "abstained": receipt["abstention_enforced"],
-        "input_truncated": receipt["input_truncated"],
-        "candidates": [{key: c[key] for key in shown if key in c} for c in candidates],
     }
 
 

@@ -1,5 +1,7 @@
 """Results and metrics of choosing one candidate, for every tool that learns from such feedback."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,6 +11,7 @@ from tensorcode.lightning.contract import LISTED_MISTAKES, Rows
 from tensorcode.lightning.metrics import Metrics
 from tensorcode.networks.batches import Array, Batch
 from tensorcode.networks.losses import cross_entropy
+from tensorcode.training.calibration import FEWEST_MISTAKES, best_temperature
 
 
 def choice_results(scores: Tensor, batch: Batch) -> dict[str, Tensor]:
@@ -47,3 +50,16 @@ def choice_metrics(rows: Rows) -> Metrics:
 def worst_mistakes(rows: Rows) -> Array:
     wrong = np.flatnonzero(rows["place"] > 1)
     return wrong[np.argsort(-rows["loss"][wrong])[:LISTED_MISTAKES]]
+
+
+def fitted_temperature(scored: Iterable[tuple[Tensor, Batch]]) -> float | None:
+    """From each batch with its scores, or None if they are too little to go by."""
+    parts, mistakes = [], 0
+    for scores, batch in scored:
+        indices, shares = batch["target_index"], batch["target_value"]
+        wanted = (scores.gather(1, indices) * shares).sum(1, keepdim=True).float()
+        parts.append((scores - wanted).masked_fill(~batch["candidate_mask"], -1e30))
+        mistakes += int(
+            (((indices == parts[-1].argmax(1, keepdim=True)) * shares).sum(1) == 0).sum()
+        )
+    return best_temperature(parts, 1 / 16, 16, 14) if mistakes >= FEWEST_MISTAKES else None

@@ -1,1 +1,1 @@
-"""What every module runs on while it fits: the step, graphs, ranks, checkpoints and stopping."""
+"""What every job's module trains with: gradients, optimisers, checkpoints and adapters."""

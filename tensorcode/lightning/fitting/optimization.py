@@ -1,6 +1,7 @@
 """Optimiser settings, and the parameter groups that they describe."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -41,9 +42,12 @@ class Optimization:
         scaled = {name: rate * ratio for name, rate in rates.items() if rate is not None}
         return replace(self, **scaled | given)
 
-    def rate_share(self, step: int, total_steps: int) -> float:
-        warmup = self.warmup * total_steps if self.warmup < 1 else self.warmup
-        return SCHEDULES[self.schedule](step, round(warmup), total_steps)
+    def rate_share(self, total_steps: float) -> Callable[[int], float]:
+        """The share of the peak rate at each step. A run without an end keeps the peak."""
+        total = int(total_steps) if 0 < total_steps < math.inf else 0
+        warmup = round(self.warmup * total if self.warmup < 1 else self.warmup)
+        schedule = SCHEDULES[self.schedule if total else "constant"]
+        return lambda step: schedule(step, warmup, total)
 
     def groups(self, model: nn.Module) -> list[dict[str, Any]]:
         """Trainable parameters by peak rate and decay. Only matrices decay."""
@@ -68,6 +72,6 @@ class Optimization:
         if not groups:
             raise InputError("every weight is frozen, so there is nothing to train")
         return [
-            {"params": members, "lr": rate, "peak_lr": rate, "weight_decay": decay}
+            {"params": members, "lr": rate, "weight_decay": decay}
             for (rate, decay), members in groups.items()
         ]

@@ -1,171 +1,118 @@
-"""Fully sharded training: each rank holds a part of the foundation's layers, with FSDP2.
-
-The fast paths call a model's linear layers and not its blocks, so the layers are the units.
-The tool keeps its ordinary modules. While it trains, their parameters are this rank's rows and
-their `forward` is that of a sharded twin; for evaluation and checkpoints they are whole again.
-"""
+"""FSDP2 on the transformer blocks of a tool's foundations."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
 from torch.optim import Optimizer
 
-from tensorcode.errors import InputError, RunError
-from tensorcode.lightning.strategies.engine import StepEngine
-from tensorcode.networks.batches import Batch, LossTerms, to_device
+from tensorcode.errors import InputError
+from tensorcode.lightning.fitting.gradients import is_sharded
+from tensorcode.networks.batches import LossTerms
 
 
-def _shardable_layers(model: nn.Module, ranks: int) -> list[nn.Module]:
-    """The matrices of the foundations' repeated blocks that divide evenly."""
-    foundations = (part for part in model.modules() if hasattr(part, "base_model_prefix"))
-    stacks = (m for part in foundations for m in part.modules() if isinstance(m, nn.ModuleList))
-    return [
-        layer
-        for layer in dict.fromkeys(layer for stack in stacks for layer in stack.modules())
-        if not isinstance(layer, nn.Embedding)
-        and not any(layer.children())
-        and any(parameter.ndim == 2 for parameter in layer.parameters())
-        and all(len(parameter) % ranks == 0 for parameter in layer.parameters())
-    ]
+def _stacks(module: nn.Module) -> Iterable[nn.ModuleList]:
+    """The outermost lists of blocks that have something to learn."""
+    if isinstance(module, nn.ModuleList):
+        return [module] * any(parameter.requires_grad for parameter in module.parameters())
+    return [stack for child in module.children() for stack in _stacks(child)]
 
 
 class _Root(nn.Module):
     """FSDP frees gradients early, and fetches ahead, only for units that share a root."""
 
-    def __init__(self, twins: list[nn.Module]) -> None:
+    def __init__(self, blocks: list[nn.Module]) -> None:
         super().__init__()
-        self.twins = nn.ModuleList(twins)
+        self.blocks = nn.ModuleList(blocks)
 
-    def forward(self, compute: Callable[[], Tensor]) -> Tensor:
+    def forward(self, compute: Callable[[], Any]) -> Any:
         return compute()
 
 
 class Shards:
-    def __init__(self, model: nn.Module, device: torch.device) -> None:
+    """Each block has a sharded copy, which takes its place while the tool trains.
+
+    Evaluation makes a different number of calls on each rank, which FSDP cannot follow. For that,
+    and after training, the tool has its ordinary blocks back, filled from the shards.
+    """
+
+    def __init__(
+        self, module: nn.Module, foundations: list[nn.Module], device: torch.device
+    ) -> None:
         from torch.distributed.device_mesh import init_device_mesh
         from torch.distributed.fsdp import fully_shard
 
-        self.ranks = distributed.get_world_size()
-        self.layers = _shardable_layers(model, self.ranks)
-        if not self.layers:
-            raise InputError(
-                f"trainer.strategy=fsdp finds no foundation layers to share among {self.ranks} "
-                "ranks. Use trainer.strategy=ddp."
-            )
-        self._hosts = distributed.new_group(backend="gloo")
-        mesh = init_device_mesh(device.type, (self.ranks,))
-        self.twin_of: dict[Tensor, Any] = {}
-        twins: list[Any] = []
-        for index, layer in enumerate(self.layers):
-            twin: Any = copy.deepcopy(layer)
-            # A linear layer can return a view, which would lose FSDP's hook to an in-place change.
-            twin.register_forward_hook(lambda _, __, output: output.clone())
-            fully_shard(twin, mesh=mesh, reshard_after_forward=True)
-            twin.register_forward_pre_hook(lambda *_, i=index: self.keep_in_step(i), prepend=True)
-            twin.set_gradient_divide_factor(1.0)  # the engine divides, once
-            twin.set_force_sum_reduction_for_comms(True)
-            twins.append(twin)
-            self.twin_of |= zip(layer.parameters(), twin.parameters(), strict=True)
-            self._split(layer, twin)
-        self.root = _Root(twins)
-        fully_shard(self.root, mesh=mesh)
-        self._whole = False
+        stacks = dict.fromkeys(stack for model in foundations for stack in _stacks(model))
+        self._places = [(stack, i, block) for stack in stacks for i, block in enumerate(stack)]
+        if not self._places:
+            raise InputError("this job trains no foundation layers to shard: use the ddp strategy")
+        if any(getattr(part, "layerdrop", 0) for part in module.modules()):
+            raise InputError("a foundation that drops layers at random needs the ddp strategy")
+        for parameter in module.to(device).parameters():
+            distributed.broadcast(parameter.data, src=0)
+        mesh, copies = init_device_mesh(device.type, (distributed.get_world_size(),)), []
+        for stack, index, block in self._places:
+            configs = (getattr(part, "config", None) for part in block.modules())
+            shared = {id(part): part for part in (*block.parameters(), *configs)}
+            sharded: Any = fully_shard(copy.deepcopy(block, shared), mesh=mesh)
+            sharded.set_gradient_divide_factor(1.0)  # the module divides, once
+            sharded.set_force_sum_reduction_for_comms(True)
+            copies.append(sharded)
+            stack[index] = sharded
+            _empty(block)
+        self._root = _Root(copies)
+        fully_shard(self._root, mesh=mesh)
+        self.is_whole = False
 
-    def _split(self, layer: Any, twin: nn.Module) -> None:
-        layer.forward = twin.__call__
-        for parameter in layer.parameters():
-            parameter.data = self.twin_of[parameter].detach().to_local()
-
-    def split(self) -> None:
-        if self._whole:
-            self._whole = False
-            for layer, twin in zip(self.layers, self.root.twins, strict=True):
-                self._split(layer, twin)
+    def loss(self, compute: Callable[[], LossTerms]) -> LossTerms:
+        return LossTerms(*self._root(lambda: tuple(compute())))
 
     def make_whole(self) -> None:
-        if not self._whole:
-            self._whole = True
-            for layer in self.layers:
-                del layer.forward
-                for parameter in layer.parameters():
-                    parameter.data = self.joined(parameter.data)
+        if self.is_whole:
+            return
+        for stack, index, block in self._places:
+            shards: Any = stack[index].parameters()
+            for parameter, shard in zip(block.parameters(), shards, strict=True):
+                parameter.data = shard.detach().full_tensor()
+            stack[index] = block.train(stack[index].training)
+        self.is_whole = True
 
-    def joined(self, part: Tensor) -> Tensor:
-        parts = [torch.empty_like(part) for _ in range(self.ranks)]
-        distributed.all_gather(parts, part)
-        return torch.cat(parts)
-
-    def own_part(self, whole: Tensor) -> Tensor:
-        return whole.chunk(self.ranks)[distributed.get_rank()].clone()
-
-    def extremes(self, value: int) -> tuple[int, int]:
-        """The least and the greatest over the ranks, without waiting for a device."""
-        both = torch.tensor([-value, value])
-        distributed.all_reduce(both, distributed.ReduceOp.MAX, self._hosts)
-        return -int(both[0]), int(both[1])
-
-    def keep_in_step(self, layer: int) -> None:
-        """Ranks that ask for different layers would otherwise wait for each other for ever."""
-        if self.extremes(layer) != (layer, layer):
-            raise RunError(
-                "the ranks call this foundation's layers in different orders, so it cannot be "
-                "sharded on this device. Use trainer.strategy=ddp."
-            )
+    def split(self) -> None:
+        for (stack, index, block), sharded in zip(self._places, self._root.blocks, strict=True):
+            stack[index] = sharded.train(stack[index].training)
+            _empty(block)
+        self.is_whole = False
 
 
-class ShardedEngine(StepEngine):
-    """The buffer starts with this rank's rows of the sharded gradients, which FSDP sums."""
+def _empty(block: nn.Module) -> None:
+    for parameter in block.parameters():
+        parameter.data = parameter.new_empty(0)
 
-    def __init__(
-        self, loss: Callable[[Batch], LossTerms], optimizer: Optimizer, shards: Shards, clip: float
-    ) -> None:
-        self.loss, self.shards = loss, shards
-        super().__init__(self._backward, optimizer, clip=clip, cuda_graphs=False)
 
-    def _share_gradient_memory(self) -> Tensor:
-        from torch.distributed.tensor import DTensor
+def sum_unsharded_gradients(parameters: Iterable[Tensor]) -> None:
+    """Embeddings and the tool's own layers are whole on every rank, and FSDP leaves them alone."""
+    gradients = (p.grad for p in parameters if not is_sharded(p))
+    for work in [distributed.all_reduce(gradient, async_op=True) for gradient in gradients]:
+        work.wait()
 
-        twin_of = self.shards.twin_of
-        self.parameters.sort(key=lambda parameter: parameter not in twin_of)
-        buffer = super()._share_gradient_memory()
-        self._shard_end = 0
-        for parameter in filter(twin_of.__contains__, self.parameters):
-            twin, gradient = twin_of[parameter], parameter.grad
-            assert gradient is not None
-            twin.grad = DTensor.from_local(gradient, twin.device_mesh, twin.placements)
-            self._shard_end = int(gradient.storage_offset()) + gradient.numel()
-        return buffer
 
-    def step(self, batches: list[Batch], rate_share: float) -> None:
-        self.shards.split()
-        # Every rank takes part in every pass, so one with fewer pieces adds passes of no weight.
-        fewest, most = self.shards.extremes(len(batches))
-        filler: list[Any] = batches[:1] or [None]
-        if not fewest:
-            distributed.broadcast_object_list(filler, src=0)
-        for _ in range(most - len(batches)):
-            self._backward(to_device(dict(filler[0]), self.device), share=0.0)
-        super().step(batches, rate_share)
+def step_shards_apart(optimizer: Optimizer) -> None:
+    """A fused kernel takes sharded or plain tensors, not both.
 
-    def _backward(self, batch: Batch, share: float = 1.0) -> LossTerms:
-        terms = LossTerms(*self.shards.root(lambda: tuple(self.loss(batch))))
-        self.shards.keep_in_step(-1)
-        (terms.total * share).backward()
-        return terms
+    The groups are split for the length of a step only, so that checkpoints suit any strategy.
+    """
+    groups: list[dict[str, Any]] = []
 
-    def _update(self, batch: Batch) -> None:
-        distributed.all_reduce(self.buffer[self._shard_end :])
-        super()._update(batch)
+    def split(*_: Any) -> None:
+        groups[:] = optimizer.param_groups
+        optimizer.param_groups = [
+            group | {"params": members}
+            for group in groups
+            for kind in (True, False)
+            if (members := [p for p in group["params"] if is_sharded(p) == kind])
+        ]
 
-    def _length(self, gradients: Tensor) -> Tensor:
-        sharded = gradients[: self._shard_end].norm().square()
-        distributed.all_reduce(sharded)
-        length: Tensor = (sharded + gradients[self._shard_end :].norm().square()).sqrt()
-        return length
-
-    def settle(self) -> None:
-        self.shards.make_whole()
-        super().settle()
+    optimizer.register_step_pre_hook(split)
+    optimizer.register_step_post_hook(lambda *_: setattr(optimizer, "param_groups", list(groups)))

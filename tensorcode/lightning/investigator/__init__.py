@@ -7,15 +7,20 @@ from typing import Any
 import numpy as np
 
 from tensorcode import checks
-from tensorcode.checks import Json
 from tensorcode.lightning.base import Scored
-from tensorcode.lightning.contract import Details, Rows, Start
+from tensorcode.lightning.contract import Rows, Start
 from tensorcode.lightning.evaluation.baselines import ranking_baselines, right_candidates
-from tensorcode.lightning.evaluation.choices import choice_metrics, choice_results, worst_mistakes
+from tensorcode.lightning.evaluation.choices import (
+    choice_metrics,
+    choice_results,
+    fitted_temperature,
+)
+from tensorcode.lightning.investigator.report import InvestigatorReporter
 from tensorcode.lightning.metrics import Metrics
 from tensorcode.lightning.ranker import RankerModule
+from tensorcode.lightning.ranker.data import FeedbackData
 from tensorcode.lightning.ranker.labels import hypotheses_for
-from tensorcode.lightning.temperature import fitted_temperature
+from tensorcode.lightning.ranker.start import starting_ranker
 from tensorcode.networks.batches import Array, Batch, LossTerms, to_device
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.losses import cross_entropy, weighted
@@ -26,7 +31,7 @@ from tensorcode.tools.ranker import Ranker
 _ROWS_FOR_MAJORITY = 50_000
 
 
-class InvestigatorModule(RankerModule):
+class InvestigatorModule(RankerModule[FeedbackData]):
     tool_class = Investigator
     monitor = "accuracy"
 
@@ -48,21 +53,15 @@ class InvestigatorModule(RankerModule):
         self.temperature: float | None = None
 
     @classmethod
-    def build_tool(cls, start: Start, data: Any) -> Ranker:
-        tool = super().build_tool(start, data)
-        if counts := data.label_counts:
+    def build_tool(cls, start: Start, data: FeedbackData) -> Ranker:
+        counts = data.label_counts
+        own_texts = [*counts, "*"] if counts else []
+        tool = starting_ranker(cls.tool_class, start, data, own_texts, warm_scale=1.0)
+        if counts:
             tool.extras["labels"] = hypotheses_for(list(counts), tool)
         if counts.total():
             tool.extras["majority_label"] = counts.most_common(1)[0][0]
         return tool
-
-    @classmethod
-    def own_texts(cls, data: Any) -> list[str]:
-        return [*data.label_counts, "*"] if data.label_counts else []
-
-    @classmethod
-    def warm_scale(cls, tool: Ranker) -> float:
-        return 1.0
 
     def loss_terms(self, batch: Batch) -> LossTerms:
         scores = self.scores(batch, self.workspace_ablation)
@@ -88,9 +87,6 @@ class InvestigatorModule(RankerModule):
             self.temperature = fitted_temperature(scored)
             self.tool.rank.rescale(1 / (self.temperature or 1), 0)
 
-    def facts(self) -> Json:
-        return super().facts() | ({"temperature": self.temperature} if self.temperature else {})
-
     def score_batch(self, batch: Batch, ablation: str | None) -> Scored:
         return choice_results(self.scores(batch, ablation), batch)
 
@@ -114,31 +110,8 @@ class InvestigatorModule(RankerModule):
                     counts.update(case.candidates[index]["text"] for index in right)
         return counts
 
-    def details(self, rows: Rows, split: str) -> Details:
-        worst = worst_mistakes(rows)
-        mistakes = [
-            {
-                "question": case.task,
-                "evidence": " | ".join(source["text"] for source in case.evidence),
-                "right": case.candidates[rows["truth"][row]]["text"],
-                "chosen": case.candidates[rows["choice"][row]]["text"],
-                "confidence": f"{rows['confidence'][row]:.0%}",
-            }
-            for row, (_, case) in zip(worst, self.data.cases(split, worst), strict=True)
-        ]
-        named = [
-            (case.candidates[truth]["id"], case.candidates[choice]["id"])
-            for (_, case), truth, choice in zip(
-                self.data.cases(split), rows["truth"], rows["choice"], strict=True
-            )
-        ]
-        truths, choices = zip(*named, strict=True)
-        return Details(mistakes, (truths, choices), (rows["confidence"], rows["place"] == 1))
-
-    def notes(self) -> list[str]:
-        fitted = "have a temperature fitted on the validation rows"
-        state = fitted if self.temperature else "were not calibrated in this run"
-        return [f"Probabilities {state}; `ece` says how far off they were.", *super().notes()]
+    def reporter(self) -> InvestigatorReporter:
+        return InvestigatorReporter(self.tool, self.data, self.temperature)
 
 
 class DecisionModule(InvestigatorModule):

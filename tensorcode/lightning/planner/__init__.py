@@ -1,26 +1,26 @@
 """Training Planners on observed outcomes."""
 
-from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.lightning import metrics
 from tensorcode.lightning.base import Scored
-from tensorcode.lightning.contract import LISTED_MISTAKES, Details, Rows, Start
+from tensorcode.lightning.contract import Rows, Start
 from tensorcode.lightning.metrics import Metrics
+from tensorcode.lightning.planner.report import PlannerReporter
 from tensorcode.lightning.ranker import RankerModule
+from tensorcode.lightning.ranker.data import OutcomeData
+from tensorcode.lightning.ranker.start import starting_ranker
 from tensorcode.networks.batches import Array, Batch, LossTerms
 from tensorcode.networks.losses import squared_error, weighted
 from tensorcode.tools.planner import Planner
 from tensorcode.tools.ranker import Ranker
 
 
-class PlannerModule(RankerModule):
+class PlannerModule(RankerModule[OutcomeData]):
     """During `fit` the head predicts standardised outcomes; before and after, their own units."""
 
     tool_class = Planner
@@ -32,16 +32,12 @@ class PlannerModule(RankerModule):
         self._standardised = False
 
     @classmethod
-    def build_tool(cls, start: Start, data: Any) -> Ranker:
-        tool = super().build_tool(start, data)
+    def build_tool(cls, start: Start, data: OutcomeData) -> Ranker:
+        # Similarity says little about an outcome, so a new Planner starts at the mean.
+        tool = starting_ranker(cls.tool_class, start, data, [], warm_scale=0.0)
         if not start.init_from:
             tool.extras["outcomes"] = None  # `begin` puts a new head into the outcomes' units
         return tool
-
-    @classmethod
-    def warm_scale(cls, tool: Ranker) -> float:
-        # Similarity says little about an outcome, so a new Planner starts at the mean.
-        return 0.0
 
     def begin(self) -> None:
         is_new = self.tool.extras.get("outcomes", {}) is None
@@ -50,12 +46,15 @@ class PlannerModule(RankerModule):
             centre, spread = float(outcomes.mean()), float(outcomes.std())
             spread = spread if spread > 1e-9 * abs(centre) else abs(centre) or 1.0
             self.tool.extras["outcomes"] = {"mean": centre, "spread": spread}
+        self._read_units()
+        if is_new:
+            self.tool.rank.rescale(self.spread, self.centre)
+
+    def _read_units(self) -> None:
         if stored := self.tool.extras.get("outcomes"):
             stored = checks.fields(stored, "extras.outcomes", ("mean", "spread"))
             self.centre = checks.number(stored["mean"], "extras.outcomes.mean")
             self.spread = checks.number(stored["spread"], "extras.outcomes.spread", 0)
-        if is_new:
-            self.tool.rank.rescale(self.spread, self.centre)
 
     def _standardise(self, wanted: bool) -> None:
         if wanted != self._standardised:
@@ -64,21 +63,35 @@ class PlannerModule(RankerModule):
             self.tool.rank.rescale(*(there if wanted else back))
             self._standardised = wanted
 
-    def setup(self, stage: str) -> None:
-        super().setup(stage)
-        self._standardise(stage == "fit")
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        self._standardise(True)
 
-    def on_fit_end(self) -> None:
+    def on_predict_start(self) -> None:
         self._standardise(False)
 
-    def load_trained(self, state: Mapping[str, Tensor]) -> None:
-        super().load_trained(state)
-        self._standardised = True
+    def teardown(self, stage: str) -> None:
+        super().teardown(stage)
         self._standardise(False)
 
-    @property
-    def score_spread(self) -> float:
-        return self.spread
+    def finish(self) -> None:
+        self._standardise(False)
+
+    def load_trained(self, checkpoint: Json) -> None:
+        super().load_trained(checkpoint)
+        self._standardise(False)
+
+    def on_save_checkpoint(self, checkpoint: Json) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint["tensorcode"]["standardised"] = self._standardised
+
+    def on_load_checkpoint(self, checkpoint: Json) -> None:
+        super().on_load_checkpoint(checkpoint)
+        ours = checkpoint["tensorcode"]
+        self._standardised = ours.get("standardised", True)
+        if "tool" in ours:
+            self.tool.extras["outcomes"] = ours["tool"]["extras"].get("outcomes")
+        self._read_units()
 
     def loss_terms(self, batch: Batch) -> LossTerms:
         outcomes = ((batch["target_value"] - self.centre) / self.spread).float()
@@ -131,24 +144,5 @@ class PlannerModule(RankerModule):
         constant = rows | {"squared_error": rows["error_of_mean"], "picked": rows["at_random"]}
         return {"mean": self.measure(constant, split)}
 
-    def details(self, rows: Rows, split: str) -> Details:
-        errors = np.sqrt(rows["squared_error"] / rows["observed"])
-        worst = np.argsort(-errors)[:LISTED_MISTAKES]
-        mistakes = []
-        for row, (record, case) in zip(worst, self.data.cases(split, worst), strict=True):
-            tried = zip(*self.data.target_of(record, case), strict=True)
-            observed = (f"{case.candidates[index]['text']} → {value:.4g}" for index, value in tried)
-            mistakes.append(
-                {"goal": case.task, "observed": " | ".join(observed), "error": f"{errors[row]:.4g}"}
-            )
-        return Details(mistakes)
-
-    def facts(self) -> Json:
-        return {"outcomes": self.tool.extras.get("outcomes")}
-
-    def notes(self) -> list[str]:
-        return [
-            "Scores predict outcomes like those observed; they are no causal guarantee.",
-            "The `mean` baseline predicts the training mean, and so picks a plan at random.",
-            *super().notes(),
-        ]
+    def reporter(self) -> PlannerReporter:
+        return PlannerReporter(self.tool, self.data)

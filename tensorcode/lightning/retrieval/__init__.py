@@ -1,24 +1,26 @@
 """Trains an Investigator's retrieval encoder, and judges it by search over a whole corpus."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from tensorcode import checks
-from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.lightning.contract import LISTED_MISTAKES, Details, Example, Rows, Start
+from tensorcode.lightning.contract import Rows, Start, Step
+from tensorcode.lightning.fitting.module import Run
 from tensorcode.lightning.fitting.optimization import Optimization
-from tensorcode.lightning.investigator_part import PartModule
 from tensorcode.lightning.metrics import Metrics, mean, proportion, within
+from tensorcode.lightning.part import PartModule
 from tensorcode.lightning.retrieval.bm25 import Bm25
-from tensorcode.lightning.retrieval.gradient_cache import GradientCacheEngine
-from tensorcode.lightning.strategies.engine import StepEngine
-from tensorcode.lightning.strategies.fused import ShardedStrategy
+from tensorcode.lightning.retrieval.data import RetrievalData
+from tensorcode.lightning.retrieval.gradient_cache import GradientCache
+from tensorcode.lightning.retrieval.prediction import RetrievalPredictor
+from tensorcode.lightning.retrieval.report import RetrievalReporter
 from tensorcode.networks.batches import Array, Batch, LossTerms, to_device
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.losses import weighted
@@ -29,7 +31,8 @@ from tensorcode.tools.part_config import owned
 from tensorcode.tools.retrieval_encoder import RetrievalEncoder
 
 
-class RetrievalModule(PartModule):
+class RetrievalModule(PartModule[RetrievalData]):
+    predictor = RetrievalPredictor()
     part_name = "episodic_encoder"
     part_field = "retrieval_encoder"
     default_foundation = "sentence-transformers/all-MiniLM-L6-v2"
@@ -56,6 +59,7 @@ class RetrievalModule(PartModule):
         self.sentence_transformer = checks.boolean(sentence_transformer, "sentence_transformer")
         self._stamp: object = None
         self._vectors: dict[object, Tensor] = {}  # by corpus, for the weights of `_stamp`
+        self._cache: GradientCache | None = None
         self._bm25: dict[object, Bm25] = {}
 
     @property
@@ -107,37 +111,36 @@ class RetrievalModule(PartModule):
         mined: Array = torch.cat(found).cpu().numpy()[np.argsort(np.concatenate(rows))]
         return mined
 
-    def setup(self, stage: str) -> None:
-        if isinstance(self.trainer.strategy, ShardedStrategy):
-            raise InputError(
-                "tool=retrieval cannot shard its encoder. Use trainer.strategy=ddp, and a small "
-                "micro_batch_size if memory is short."
-            )
-        super().setup(stage)
-
     def on_fit_start(self) -> None:
         super().on_fit_start()
         # Rounding can differ between devices, and all ranks must draw the same negatives.
         self.data.mined = self.trainer.strategy.broadcast(self.data.mined)
 
-    def make_engine(self) -> StepEngine:
-        def embed(pack: Batch) -> Tensor:
-            with self.mixed_precision():
-                return self.embed(pack)
+    def shardable_models(self) -> list[nn.Module]:
+        return []  # the ranks encode different numbers of pieces before they pool their vectors
 
-        return GradientCacheEngine(
-            self.backward_batch,
-            self.trainer.optimizers[0],
-            embed=embed,
-            loss=self.loss_of_vectors,
-            table_shape=(self.data.plan_epoch(0)[0].size + 1, self.encoder.encode.module.width),
-            clip=self.optimization.clip,
-            cuda_graphs=self.cuda_graphs and self.capturable,
-            ranks=self.trainer.world_size,
-        )
+    def pieces(self, step: Step, run: Run) -> list[Batch]:
+        targets, *packs = step.batches
+        if "slots" in targets:  # one batch, with its targets and all its texts
+            return step.batches
+        if self._cache is None or self._cache.vectors.device != self.device:
+            shape = self.data.plan_epoch(0)[0].size + 1, self.encoder.encode.module.width
+            self._cache = GradientCache(torch.zeros(shape, device=self.device))
+        with self.mixed_precision():
+            self._cache.fill(packs, partial(run, self._store), self.trainer.world_size)
+        self._cache.differentiate(self.loss_of_vectors, to_device(targets, self.device))
+        # Every rank has the whole loss, so one piece of one rank counts it.
+        counts = (torch.tensor(float(n == self.global_rank == 0)) for n in range(len(packs)))
+        return [pack | {"counts": count} for pack, count in zip(packs, counts, strict=True)]
+
+    def _store(self, pack: Batch) -> None:
+        assert self._cache is not None
+        self._cache.vectors[pack["slots"]] = self.embed(pack)
 
     def loss_terms(self, batch: Batch) -> LossTerms:
         vectors = self.embed(batch)
+        if self._cache and "counts" in batch:
+            return self._cache.terms_of(vectors, batch)
         table = vectors.new_zeros(sum(batch["positive"].shape) + 1, vectors.shape[1])
         return self.loss_of_vectors(table.index_put((batch["slots"],), vectors), batch)
 
@@ -188,7 +191,7 @@ class RetrievalModule(PartModule):
         return results | {"loss": losses, "embedding": vectors}
 
     def measure(self, rows: Rows, split: str) -> Metrics:
-        once = self.data.judgements[split].distinct_rows
+        once = np.isin(rows["row"], self.data.judgements[split].distinct_rows)
         shares = ("ndcg_at_10", "recall_at_10", "mrr", "accuracy")
         metrics = {name: proportion(rows[name][once]) for name in shares}
         return metrics | ({"loss": within(mean(rows["loss"][once]))} if "loss" in rows else {})
@@ -208,31 +211,7 @@ class RetrievalModule(PartModule):
             parts.append(
                 {name: column.numpy() for name, column in results.items()} | {"row": asked}
             )
-        return {"bm25": self._evaluation(parts, split, shared=False).metrics}
-
-    def details(self, rows: Rows, split: str) -> Details:
-        judged = self.data.judgements[split]
-        wrong = judged.distinct_rows[~rows["accuracy"][judged.distinct_rows]]
-        worst = wrong[np.argsort(rows["mrr"][wrong], kind="stable")][:LISTED_MISTAKES]
-        mistakes = [
-            {
-                "query": record.inputs["query"],
-                "expected": record.target["positives"][0],
-                "its rank": f"{1 / rows['mrr'][row]:,.0f}",
-                "retrieved": judged.corpus.text(rows["nearest_wrong"][row]),
-            }
-            for row, record in zip(worst, self.data.records(split, worst), strict=True)
-        ]
-        return Details(mistakes)
-
-    def facts(self) -> Json:
-        if "train" not in self.data.splits:
-            return {}
-        return {
-            "loss": self.loss,
-            "negatives_per_query": round(self.data.negatives_per_query(), 2),
-            "mined_negatives": self.mine and int((self.data.mined >= 0).sum()),
-        }
+        return {"bm25": self.gathered(parts, split, shared=False).metrics}
 
     # The exported tool.
 
@@ -240,38 +219,5 @@ class RetrievalModule(PartModule):
         if self.sentence_transformer:
             self.encoder.save_sentence_transformer(folder.with_name("sentence_transformer"))
 
-    @classmethod
-    def predict_records(cls, tool: Investigator, records: Sequence[Example]) -> list[Json]:
-        encoder = owned(tool.episodic_encoder, "retrieval encoder")
-        rows = [[record.inputs["query"], *record.inputs.get("documents", ())] for record in records]
-        numbers = {text: i for i, text in enumerate(dict.fromkeys(t for row in rows for t in row))}
-        receipt = encoder.receipt(list(numbers))
-        vectors, predictions = np.array(receipt["embeddings"]), []
-        for row in rows:
-            query, *documents = found = [numbers[text] for text in row]
-            scores = vectors[documents] @ vectors[query]
-            ranking = [
-                {"index": i, "score": scores[i].item()} for i in np.argsort(-scores).tolist()
-            ]
-            predictions.append(
-                ({"ranking": ranking} if ranking else {})
-                | {
-                    "embedding": receipt["embeddings"][query],
-                    "input_truncated": any(receipt["input_truncated"][i] for i in found),
-                }
-            )
-        return predictions
-
-    def reproduces(self, prediction: Json, row: Mapping[str, Any]) -> bool:
-        return bool(np.allclose(prediction["embedding"], row["embedding"], atol=1e-3))
-
-    @classmethod
-    def example(cls, tool: Investigator) -> Json:
-        return {"query": "Why did it fail?", "documents": ["The disk is full.", "It is sunny."]}
-
-    def usage(self) -> str:
-        return (
-            'texts = ["Why did it fail?", "The disk is full.", "It is sunny."]\n'
-            'query, *documents = tool.episodic_encoder.receipt(texts)["embeddings"]\n'
-            "print([sum(q * d for q, d in zip(query, document)) for document in documents])"
-        )
+    def reporter(self) -> RetrievalReporter:
+        return RetrievalReporter(self.tool, self.data, self.loss)

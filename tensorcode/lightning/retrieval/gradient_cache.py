@@ -6,67 +6,42 @@ that on to the weights. Memory is that of one piece (Gao et al. 2021, "GradCache
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor, distributed
-from torch.optim import Optimizer
 
-from tensorcode.lightning.strategies.engine import StepEngine
-from tensorcode.lightning.strategies.graphs import Graphed
-from tensorcode.networks.batches import Batch, LossTerms, to_device
+from tensorcode.lightning.fitting.gradients import stacked
+from tensorcode.networks.batches import Batch, LossTerms
 
 
-class GradientCacheEngine(StepEngine):
-    """A step is the targets followed by packs, whose `slots` place their vectors in one table.
+class GradientCache:
+    """A pack's `slots` place its vectors in one table, whose last row, -1, takes the fillers.
 
-    The table's last row, slot -1, takes the fillers. A step that is one batch, with both targets
-    and texts, needs no cache.
+    Its tensors keep their addresses, so that CUDA graphs can use them.
     """
 
-    def __init__(
-        self,
-        backward: Callable[[Batch], LossTerms],
-        optimizer: Optimizer,
-        *,
-        embed: Callable[[Batch], Tensor],
-        loss: Callable[[Tensor, Batch], LossTerms],
-        table_shape: tuple[int, int],
-        **options: Any,
-    ) -> None:
-        super().__init__(self._backward, optimizer, **options)
-        self.backward_whole, self.embed, self.loss = backward, embed, loss
-        self.vectors = torch.zeros(table_shape, device=self.device)
-        self.vector_gradients = torch.zeros_like(self.vectors)
-        self.store: Callable[[Batch], None] = lambda pack: self._store(to_device(pack, self.device))
-        if isinstance(self.accumulate, Graphed):
-            self.store = Graphed(self._store, self.accumulate.pool)
+    def __init__(self, vectors: Tensor) -> None:
+        self.vectors, self._gradients = vectors, torch.zeros_like(vectors)
+        self._terms = vectors.new_zeros(2)
 
-    def step(self, batches: list[Batch], rate_share: float) -> None:
-        if "slots" not in batches[0]:
-            targets, *batches = batches
-            self._find_vector_gradients(batches, to_device(targets, self.device))
-        super().step(batches, rate_share)
-
-    def _find_vector_gradients(self, packs: list[Batch], targets: Batch) -> None:
-        self.vectors.zero_()
-        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+    @torch.no_grad()
+    def fill(self, packs: list[Batch], store: Callable[[Batch], None], ranks: int) -> None:
+        device = self.vectors.zero_().device
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
             for pack in packs:
-                self.store(pack)
-        if self.ranks > 1:
+                store(pack)
+        if ranks > 1:
             distributed.all_reduce(self.vectors)
+
+    def differentiate(self, loss: Callable[[Tensor, Batch], LossTerms], targets: Batch) -> None:
         vectors = self.vectors.detach().requires_grad_()
-        total, weight = self.loss(vectors, targets)
-        self.vector_gradients.copy_(torch.autograd.grad(total, vectors)[0])
-        if self.ranks == 1 or distributed.get_rank() == 0:  # every rank has the whole loss
-            self.terms += torch.stack([total.detach(), weight])
+        with torch.autocast(vectors.device.type, enabled=False):
+            terms = loss(vectors, targets)
+            self._gradients.copy_(torch.autograd.grad(terms.total, vectors)[0])
+        self._terms.copy_(stacked(terms))
 
-    def _store(self, pack: Batch) -> None:
-        with torch.no_grad():
-            self.vectors[pack["slots"]] = self.embed(pack)
-
-    def _backward(self, batch: Batch) -> LossTerms:
-        if "weights" in batch:
-            return self.backward_whole(batch)
-        self.embed(batch).backward(self.vector_gradients[batch["slots"]])
-        return LossTerms(*self.vectors.new_zeros(2))
+    def terms_of(self, vectors: Tensor, pack: Batch) -> LossTerms:
+        """With the pack's part of the gradient, and the whole loss if the pack `counts`."""
+        carrier = (vectors * self._gradients[pack["slots"]]).sum()
+        total, weight = self._terms * pack["counts"]
+        return LossTerms(total + (carrier - carrier.detach()), weight)

@@ -1,7 +1,7 @@
 """Training a Scene to rank descriptions, on learned patches or on CLIP."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,23 +9,19 @@ import torch
 from torch import Tensor
 
 from tensorcode import checks
-from tensorcode.checks import Json
 from tensorcode.lightning.base import Scored
-from tensorcode.lightning.contract import Details, Rows
+from tensorcode.lightning.contract import Rows
 from tensorcode.lightning.evaluation.baselines import ranking_baselines
-from tensorcode.lightning.evaluation.choices import choice_metrics, choice_results, worst_mistakes
+from tensorcode.lightning.evaluation.choices import choice_metrics, choice_results
 from tensorcode.lightning.fitting.optimization import Optimization
 from tensorcode.lightning.metrics import Metrics
-from tensorcode.lightning.predictions import scene_inputs
 from tensorcode.lightning.scene import SceneModule, refuse_settings
-from tensorcode.lightning.scene.pictures import attention_picture
+from tensorcode.lightning.scene.data import cases
+from tensorcode.lightning.scene.report import RankingReporter
 from tensorcode.networks.batches import Array, Batch, LossTerms
 from tensorcode.networks.losses import cross_entropy, weighted
 from tensorcode.networks.scene.ranker import PatchRanker, unit_pixels
-from tensorcode.tools.ranking_inputs import Case, Target
 from tensorcode.tools.scene import Scene
-
-_PICTURES_OF_EACH_KIND = 6
 
 
 class SceneRankingModule(SceneModule):
@@ -97,16 +93,6 @@ class SceneRankingModule(SceneModule):
     def row_scores(self, rows: Rows, split: str) -> Array:
         return np.equal(rows["place"], 1)
 
-    def reproduces(self, prediction: Json, row: Mapping[str, Any]) -> bool:
-        scores = [candidate["predicted_score"] for candidate in prediction["candidates"]]
-        return bool(np.allclose([max(scores), scores[row["choice"]]], row["top_score"], 1e-3, 1e-2))
-
-    def _cases(self, split: str, rows: Any = None) -> Iterator[tuple[Case, Target]]:
-        labels = self.tool.default_inputs.get("candidates")
-        for record in self.data.records(split, rows):
-            case = Case(record.inputs["question"], [], record.inputs.get("candidates", labels), [])
-            yield case, Target([self.data.mode.target_index(record)], [1.0])
-
     def baselines(self, split: str, rows: Rows) -> dict[str, Metrics]:
         labels, majority = (
             self.tool.extras.get("labels", []),
@@ -114,56 +100,15 @@ class SceneRankingModule(SceneModule):
         )
         counts = Counter(label["text"] for label in labels if label["id"] == majority)
         if not counts and "train" in self.data.splits:
-            right = (case.candidates[target.indices[0]] for case, target in self._cases("train"))
+            right = (
+                case.candidates[target.indices[0]]
+                for case, target in cases(self.tool, self.data, "train")
+            )
             counts.update(candidate["text"] for candidate in right)
-        return ranking_baselines(self._cases(split), counts)
+        return ranking_baselines(cases(self.tool, self.data, split), counts)
 
-    def details(self, rows: Rows, split: str) -> Details:
-        named = [
-            (case.candidates[truth], case.candidates[choice])
-            for (case, _), truth, choice in zip(
-                self._cases(split), rows["truth"], rows["choice"], strict=True
-            )
-        ]
-        worst, correct = worst_mistakes(rows), rows["place"] == 1
-        mistakes = [
-            {
-                "image": record.inputs["source_id"],
-                "question": record.inputs["question"],
-                "right": named[row][0]["text"],
-                "chosen": named[row][1]["text"],
-                "confidence": f"{rows['confidence'][row]:.0%}",
-            }
-            for row, record in zip(worst, self.data.records(split, worst), strict=True)
-        ]
-        right = np.random.default_rng(0).permutation(np.flatnonzero(correct))
-        shown = [*right[:_PICTURES_OF_EACH_KIND], *worst[:_PICTURES_OF_EACH_KIND]]
-        pictures = [
-            self._picture(record, *named[row])
-            for row, record in zip(shown, self.data.records(split, shown), strict=True)
-        ]
-        confusion = [truth["id"] for truth, _ in named], [choice["id"] for _, choice in named]
-        return Details(mistakes, confusion, (rows["confidence"], correct), pictures)
-
-    def _picture(self, record: Any, truth: Json, choice: Json) -> tuple[bytes, str]:
-        (inputs,) = scene_inputs(self.tool, [record])
-        receipt = self.tool(inputs, workspace_ablation=self.workspace_ablation)
-        verdict = "right" if choice is truth else f"wrong: {truth['text']}"
-        asked = "" if "question" in self.tool.extras else f"{inputs['question']} "
-        return attention_picture(
-            inputs["pixels"], receipt
-        ), f"{asked}→ {choice['text']} ({verdict})"
-
-    def notes(self) -> list[str]:
-        notes = [
-            "Probabilities are not calibrated; `ece` says how far off they were.",
-            "Patch attention shows routing; it does not explain the choice.",
-        ]
-        if self.learns_patches:
-            notes.append(
-                "The vocabulary in `tensorcode_config.json` holds words from the training data."
-            )
-        return [*notes, *super().notes()]
+    def reporter(self) -> RankingReporter:
+        return RankingReporter(self.tool, self.data, self.workspace_ablation)
 
 
 def _shifted(images: Tensor, reach: int) -> Tensor:

@@ -14,6 +14,7 @@ from tensorcode.files import read_json
 from tensorcode.images import Preprocessing
 from tensorcode.lightning.contract import Start
 from tensorcode.lightning.ranker.labels import label_text
+from tensorcode.lightning.scene.data import SceneData
 from tensorcode.lightning.scene.patch_grid import fine_grid, prefers_coarse_patches
 from tensorcode.limits import MAX_IMAGE_SIDE
 from tensorcode.networks.backbones.foundation import Foundation
@@ -29,13 +30,12 @@ _PROBED_IMAGES = 1_000
 _MEASURED_IMAGES = 64
 
 
-def starting_scene(start: Start, data: Any) -> Scene:
-    checks.choice(start.architecture, "architecture", ["standard"])
+def starting_scene(start: Start, data: SceneData) -> Scene:
+    start.require_standard()
     settings = dict(start.model)
     size = _checked_size(settings.pop("image_size", None))
     if start.init_from:
-        if start.foundation or settings:
-            raise InputError("init_from brings its own model: leave `foundation` and `model` unset")
+        start.require_same_model("image_size")
         tool = Scene.from_pretrained(start.init_from).float()
     elif not start.foundation:
         tool = _patch_scene(settings, size, data)
@@ -61,34 +61,34 @@ def _checked_size(size: Any) -> tuple[int, int] | None:
     return height, width
 
 
-def _sample(data: Any, most: int) -> list[Any]:
+def _sample(data: SceneData, most: int) -> list[Any]:
     count = data.describe()["train"]["rows"]
     return list(data.records("train", np.random.default_rng(0).permutation(count)[:most]))
 
 
-def _pixels(data: Any, records: list[Any], channels: int, size: tuple[int, int]) -> Tensor:
+def _pixels(data: SceneData, records: list[Any], channels: int, size: tuple[int, int]) -> Tensor:
     return torch.from_numpy(np.stack(data.decoded(records, Preprocessing(channels, size)))) / 255
 
 
-def _usual_size(data: Any, smallest: int, largest: int) -> tuple[int, int]:
+def _usual_size(data: SceneData, smallest: int, largest: int) -> tuple[int, int]:
     bounded = Preprocessing(1, None, smallest, largest)
     shapes = [image.shape[1:] for image in data.decoded(_sample(data, _MEASURED_IMAGES), bounded)]
     height, width = sorted(shapes, key=lambda sides: sides[0] / sides[1])[len(shapes) // 2]
     return height, width
 
 
-def _questions(data: Any) -> set[str]:
+def _questions(data: SceneData) -> set[str]:
     return {record.inputs.get("question", DEFAULT_QUESTION) for record in data.records("train")}
 
 
-def _training_texts(data: Any) -> Iterator[str]:
+def _training_texts(data: SceneData) -> Iterator[str]:
     for record in data.records("train"):
         yield record.inputs.get("question", DEFAULT_QUESTION)
         own = [candidate["text"] for candidate in record.inputs.get("candidates", ())]
         yield from own or [record.target]
 
 
-def _patch_scene(settings: Json, size: tuple[int, int] | None, data: Any) -> Scene:
+def _patch_scene(settings: Json, size: tuple[int, int] | None, data: SceneData) -> Scene:
     warm = checks.boolean(settings.pop("warm_start", True), "model.warm_start")
     words = checks.integer(settings.pop("vocabulary_size", _VOCABULARY_SIZE), "vocabulary_size")
     if "patch_size" in settings:
@@ -126,7 +126,7 @@ def _answer(record: Any) -> str:
     return str(texts.get(record.target, record.target))
 
 
-def _clip_scene(name: str, source: Foundation, settings: Json, data: Any) -> Scene:
+def _clip_scene(name: str, source: Foundation, settings: Json, data: SceneData) -> Scene:
     warm = checks.boolean(settings.pop("warm_start", True), "model.warm_start")
     settings.setdefault(
         "dimensions", read_json(source.folder / "config.json").get("projection_dim", 512)
@@ -155,7 +155,7 @@ def _set_freezing(tool: Scene, frozen: bool | None) -> None:
         raise InputError("a Scene's CLIP always stays frozen: leave freeze_foundation unset")
 
 
-def _record_size(tool: Scene, size: tuple[int, int] | None, data: Any) -> None:
+def _record_size(tool: Scene, size: tuple[int, int] | None, data: SceneData) -> None:
     """A ranker trains on one size of image, which the artifact then keeps."""
     if size is None and isinstance(tool.mode, RankingMode) and "image_size" not in tool.extras:
         bounds = tool.preprocessing
@@ -166,7 +166,7 @@ def _record_size(tool: Scene, size: tuple[int, int] | None, data: Any) -> None:
         tool.after_load()
 
 
-def _add_labels(tool: Scene, mode: RankingMode, data: Any) -> None:
+def _add_labels(tool: Scene, mode: RankingMode, data: SceneData) -> None:
     labels = list(tool.extras.get("labels", []))
     known, has_foundation = {label["id"] for label in labels}, "foundation_config" in tool.config
     labels += [

@@ -50,73 +50,64 @@ class _StaticBatch:
             self.batch[name].copy_(batch[name], non_blocking=True)
 
 
-class GraphPool:
-    """A stream and memory for graphs that never run at the same time and keep no outputs."""
+class Graphs:
+    """Calls a function eagerly on a new shape, captures it when the shape returns, then replays.
+
+    A function must leave its results in tensors that already exist. The graphs then never run at
+    the same time and keep no outputs, so they share a stream and their memory.
+    """
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self.stream = torch.cuda.Stream(device)
-        self.memory = torch.cuda.graph_pool_handle()
+        self._stream = torch.cuda.Stream(device)
+        self._memory = torch.cuda.graph_pool_handle()
+        self._seen: set[Hashable] = set()
+        self._graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, _StaticBatch]] = {}
+        # A failed capture gives the shared memory up, and the next one would fail an assertion.
+        self._may_capture = True
 
-    @contextmanager
-    def on_stream(self) -> Iterator[None]:
-        main = torch.cuda.current_stream(self.device)
-        self.stream.wait_stream(main)
-        with torch.cuda.stream(self.stream):
-            yield
-        main.wait_stream(self.stream)
-
-
-class Graphed:
-    """Calls `function` eagerly on a new shape, captures it when the shape returns, then replays.
-
-    The function must leave its results in tensors that already exist.
-    """
-
-    def __init__(self, function: Callable[[Batch], None], pool: GraphPool) -> None:
-        self.function = function
-        self.pool = pool
-        self.seen: set[Hashable] = set()
-        self.graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, _StaticBatch]] = {}
-        self.capturable = True
-        self.replays = 0
-
-    def __call__(self, batch: Batch) -> None:
-        shape = tuple(
-            (name, value.shape if isinstance(value, Tensor) else value)
-            for name, value in batch.items()
-        )
-        has_room = self.capturable and len(self.graphs) < MAX_GRAPHS
-        if shape not in self.graphs and shape in self.seen and has_room:
-            self._capture(shape, batch)
-        if shape in self.graphs:
-            graph, static = self.graphs[shape]
+    def run(self, function: Callable[[Batch], None], batch: Batch) -> None:
+        shapes = ((k, v.shape if isinstance(v, Tensor) else v) for k, v in batch.items())
+        key = function, *shapes
+        has_room = self._may_capture and len(self._graphs) < MAX_GRAPHS
+        if key not in self._graphs and key in self._seen and has_room:
+            self._capture(key, function, batch)
+        if key in self._graphs:
+            graph, static = self._graphs[key]
             static.load(batch)
             graph.replay()
-            self.replays += 1
             return
-        self.seen.add(shape)
-        with self.pool.on_stream():
-            self.function(to_device(batch, self.pool.device))
+        self._seen.add(key)
+        with self._on_stream():
+            function(to_device(batch, self.device))
 
-    def _capture(self, shape: Hashable, batch: Batch) -> None:
-        static, graph = _StaticBatch(batch, self.pool.device), torch.cuda.CUDAGraph()
+    @contextmanager
+    def _on_stream(self) -> Iterator[None]:
+        main = torch.cuda.current_stream(self.device)
+        self._stream.wait_stream(main)
+        with torch.cuda.stream(self._stream):
+            yield
+        main.wait_stream(self._stream)
+
+    def _capture(self, key: Hashable, function: Callable[[Batch], None], batch: Batch) -> None:
+        static, graph = _StaticBatch(batch, self.device), torch.cuda.CUDAGraph()
         # `torch.cuda.graph` would also empty the allocator's cache, which costs more than this.
-        with self.pool.on_stream():
-            graph.capture_begin(self.pool.memory, capture_error_mode="thread_local")
+        with self._on_stream():
             try:
-                with _refusing_host_reads():
-                    self.function(dict(static.batch))
+                graph.capture_begin(self._memory, capture_error_mode="thread_local")
+                try:
+                    with _refusing_host_reads():
+                        function(dict(static.batch))
+                finally:
+                    graph.capture_end()
             except torch.OutOfMemoryError:
                 raise
             except RuntimeError as error:
-                self.capturable = False
-                cause = str(error).split("\n")[0]
+                self._may_capture = False
+                cause = str(error.__context__ or error).split("\n")[0]
                 warnings.warn(f"training goes on without CUDA graphs: {cause}", stacklevel=1)
-            finally:
-                graph.capture_end()
-        if self.capturable:
-            self.graphs[shape] = graph, static
+            else:
+                self._graphs[key] = graph, static
 
 
 @contextmanager

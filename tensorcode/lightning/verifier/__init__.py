@@ -1,6 +1,6 @@
 """Trains an Investigator's verifier, then fits its temperature on the validation rows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,12 @@ from torch import Tensor
 
 from tensorcode import checks
 from tensorcode.checks import Json
-from tensorcode.lightning.contract import LISTED_MISTAKES, Details, Example, Rows, Start
+from tensorcode.lightning.contract import Rows, Start, ToolData
 from tensorcode.lightning.fitting.optimization import Optimization
-from tensorcode.lightning.investigator_part import PartModule
 from tensorcode.lightning.metrics import Metrics, calibration_error, mean, proportion, within
+from tensorcode.lightning.part import PartModule
+from tensorcode.lightning.verifier.prediction import VerifierPredictor, label_order
+from tensorcode.lightning.verifier.report import VerifierReporter
 from tensorcode.networks.backbones.classifier import class_logits, runs_packed
 from tensorcode.networks.batches import Array, Batch, LossTerms
 from tensorcode.networks.losses import cross_entropy, weighted
@@ -20,13 +22,13 @@ from tensorcode.tools.investigator import Investigator
 from tensorcode.tools.nli_labels import LABELS
 from tensorcode.tools.part_config import owned
 from tensorcode.tools.verifier import Verifier
+from tensorcode.training.calibration import FEWEST_MISTAKES
 
 UNCALIBRATED = "uncalibrated"
-# Without mistakes to learn from, the best temperature is the lowest allowed: sheer overconfidence.
-_MISTAKES_TO_SHARPEN = 10
 
 
-class VerifierModule(PartModule):
+class VerifierModule(PartModule[ToolData]):
+    predictor = VerifierPredictor()
     part_name = "verifier"
     part_field = "verifier_config"
     default_foundation = "cross-encoder/nli-deberta-v3-small"
@@ -50,10 +52,11 @@ class VerifierModule(PartModule):
         given = {} if self.balance_classes else class_weights or {}
         named = checks.fields(given, "loss.class_weights", optional=LABELS)
         weights = [
-            checks.number(named.get(n, 1), f"loss.class_weights.{n}", 0) for n in self._names()
+            checks.number(named.get(n, 1), f"loss.class_weights.{n}", 0)
+            for n in label_order(self.tool)
         ]
         self.register_buffer("class_weights", torch.tensor(weights, device=tool.device), False)
-        self.capturable = runs_packed(self.model.config)
+        self.capturable = runs_packed(self.model)
         self._fit: Json | None = None
         self._latest: tuple[Batch, Tensor] | None = None
 
@@ -117,7 +120,7 @@ class VerifierModule(PartModule):
         rows = self.evaluate("val", [UNCALIBRATED])[0].rows
         logits, labels = torch.from_numpy(rows["log_p"]), torch.from_numpy(rows["label"])
         mistakes = int((logits.argmax(1) != labels).sum())
-        sharpen = mistakes >= _MISTAKES_TO_SHARPEN
+        sharpen = mistakes >= FEWEST_MISTAKES
         self._fit = self.verifier.calibration.fit(logits, labels, sharpen=sharpen)
 
     def baselines(self, split: str, rows: Rows) -> dict[str, Metrics]:
@@ -130,58 +133,8 @@ class VerifierModule(PartModule):
         shares = (counts + 1) / (counts + 1).sum()
         return {"majority": _metrics(np.tile(np.log(shares), (len(labels), 1)), labels)}
 
-    @classmethod
-    def predict_records(cls, tool: Investigator, records: Sequence[Example]) -> list[Json]:
-        found = owned(tool.verifier, "verifier").check([record.inputs for record in records])
-        return [{"label": max(c["distribution"], key=c["distribution"].get)} | c for c in found]
-
-    def reproduces(self, prediction: Json, row: Mapping[str, Any]) -> bool:
-        given = [prediction["distribution"][name] for name in self._names()]
-        return bool(np.allclose(given, np.exp(row["log_p"]), atol=2e-3))
-
-    @classmethod
-    def example(cls, tool: Investigator) -> Json:
-        return {"premise": "The disk is full.", "hypothesis": "No space is left."}
-
-    def usage(self) -> str:
-        return (
-            'evidence = [{"source_id": "log:1", "text": "The disk is full."}]\n'
-            'print(tool.verify("No space is left.", evidence)["verifications"][0]["distribution"])'
-        )
-
-    def _names(self) -> list[str]:
-        return sorted(self.verifier.labels, key=self.verifier.labels.__getitem__)
-
-    def details(self, rows: Rows, split: str) -> Details:
-        names, labels, chosen = self._names(), rows["label"], rows["log_p"].argmax(1)
-        confidence = np.exp(rows["log_p"].max(1))
-        wrong = np.flatnonzero(chosen != labels)
-        worst = wrong[np.argsort(-confidence[wrong])][:LISTED_MISTAKES]
-        mistakes = [
-            record.inputs
-            | {
-                "expected": record.target,
-                "predicted": names[chosen[row]],
-                "confidence": f"{confidence[row]:.3f}",
-            }
-            for row, record in zip(worst, self.data.records(split, worst), strict=True)
-        ]
-        confusion = [names[label] for label in labels], [names[label] for label in chosen]
-        return Details(mistakes, confusion, (confidence, chosen == labels))
-
-    def facts(self) -> Json:
-        fit = {"calibration": {"split": "val", **self._fit}} if self._fit else {}
-        return {"labels": self.verifier.labels} | fit
-
-    def notes(self) -> list[str]:
-        notes = super().notes()
-        if self._fit:
-            notes.append(
-                f"The temperature ({self._fit['temperature']:.2f}) was fitted on the "
-                f"{self._fit['after']['sample_count']:,} validation pairs, so only the test ECE "
-                "is an independent result. It holds for similar text and these exact weights."
-            )
-        return notes
+    def reporter(self) -> VerifierReporter:
+        return VerifierReporter(self.tool, self.data, self._fit)
 
 
 def _metrics(log_p: Array, labels: Array) -> Metrics:

@@ -1,49 +1,30 @@
 """A transformers sequence classifier on packed batches."""
 
-from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
 
-from tensorcode.networks.backbones import deberta
-from tensorcode.networks.backbones.encoder import token_states
+from tensorcode.networks.backbones.registry import BACKBONES, backbone_of
 from tensorcode.networks.batches import Batch
 from tensorcode.networks.packing import padded_inputs, text_rectangle
 
-# What each kind of model does with the state [B, 1, h] of a text's first token.
-_HEADS: dict[str, Callable[[Any, Tensor], Tensor]] = {
-    "bert": lambda model, first: model.classifier(model.dropout(model.bert.pooler(first))),
-    "deberta-v2": lambda model, first: model.classifier(model.dropout(model.pooler(first))),
-    "distilbert": lambda model, first: model.classifier(
-        model.dropout(model.pre_classifier(first[:, 0]).relu())
-    ),
-    **dict.fromkeys(
-        ("roberta", "xlm-roberta", "electra"), lambda model, first: model.classifier(first)
-    ),
-}
+_HEADS = {kind: backbone.head for kind, backbone in BACKBONES.items() if backbone.head}
 KNOWN_HEADS = tuple(_HEADS)
 
 
-def runs_packed(config: Any) -> bool:
+def runs_packed(model: Any) -> bool:
     """Whether `class_logits` avoids padding and can be recorded as a CUDA graph."""
-    if config.model_type == "deberta-v2":
-        return deberta.is_packable(config)
-    return config.model_type in _HEADS
+    return backbone_of(model).first_states is not None
 
 
 def class_logits(model: Any, packed: Batch, count: int | None = None) -> Tensor:
     """Logits [count, classes] of the first `count` texts: all of them, unless fillers follow."""
     count = count or len(packed["bounds"]) - 1
-    if not runs_packed(model.config):
-        inputs = padded_inputs(packed, text_rectangle(packed, count), model.config)
-        logits: Tensor = model(**inputs, return_dict=True).logits
-        return logits
-    if deberta.is_packable(model.config):
-        first = deberta.first_states(model.base_model, packed, count)
-    else:
-        starts = packed["bounds"][:count].clamp(max=len(packed["ids"]) - 1)
-        first = token_states(model.base_model, packed).index_select(0, starts)
-    return head_logits(model, first)
+    if first_states := backbone_of(model).first_states:
+        return head_logits(model, first_states(model.base_model, packed, count))
+    inputs = padded_inputs(packed, text_rectangle(packed, count), model.config)
+    logits: Tensor = model(**inputs, return_dict=True).logits
+    return logits
 
 
 def head_logits(model: Any, first: Tensor) -> Tensor:

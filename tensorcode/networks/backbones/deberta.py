@@ -15,17 +15,18 @@ from tensorcode.networks.layers import rows_at
 from tensorcode.networks.packing import (
     Rectangle,
     length_groups,
+    one_rectangle,
     packed_order,
     positions,
     text_rectangle,
 )
 
 
-def is_packable(config: Any) -> bool:
+def is_packable(model: Any) -> bool:
     """The published checkpoints, except the two with a convolution."""
+    config = model.config
     return bool(
-        config.model_type == "deberta-v2"
-        and config.relative_attention
+        config.relative_attention
         and getattr(config, "share_att_key", False)
         and set(config.pos_att_type or ()) == {"c2p", "p2c"}
         and not getattr(config, "conv_kernel_size", 0)
@@ -115,8 +116,8 @@ def _by_length(packed: Batch, count: int) -> tuple[list[Rectangle], Tensor]:
 
 
 def _all_together(packed: Batch, count: int) -> tuple[list[Rectangle], Tensor]:
-    order = packed["owners"].clamp(max=count - 1) * packed["longest"] + positions(packed)
-    return [text_rectangle(packed, count)], order
+    rectangle, order = one_rectangle(packed, count)
+    return [rectangle], order
 
 
 def _attend(attention: Any, parts: list[Tensor], mask: Tensor, distances: _Distances) -> Tensor:

@@ -16,7 +16,7 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError, NotFoundError, TensorCodeError, is_out_of_memory
 from tensorcode.files import PathLike
 from tensorcode.networks.speedups.dropout import cheapen_dropout
-from tensorcode.networks.speedups.linear import quicken_products
+from tensorcode.networks.speedups.linear import use_quick_linears
 
 _FILES = ("*.json", "*.jinja", "*.txt", "*.model", "model.safetensors", "model-*.safetensors")
 # Settings through which a stored configuration could choose code to fetch or run.
@@ -76,7 +76,7 @@ def build_model(auto_class: str, stored_config: object, field: str = "foundation
 def sped_up(model: Any) -> Any:
     """With our dropout and linear layers, which are faster on a CPU."""
     cheapen_dropout(model)
-    quicken_products(model)
+    use_quick_linears(model)
     return model
 
 

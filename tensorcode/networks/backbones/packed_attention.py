@@ -1,17 +1,43 @@
 """Self-attention within each text of a pack, as an attention function for transformers."""
 
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from tensorcode.networks.batches import Batch
+from tensorcode.networks.packing import one_rectangle
 from tensorcode.networks.speedups.attention import written_out_attention
 from tensorcode.networks.speedups.head_groups import HeadGroups
+from tensorcode.networks.speedups.private_torch import variable_length_attention
 
-NAME = "tensorcode_packed"
+_NAME = "tensorcode_packed"
+_lock = threading.Lock()
+_callers: dict[nn.Module, list[str]] = {}  # each holds the model's own kind of attention
+
+
+@contextmanager
+def attending_within_texts(model: Any) -> Iterator[None]:
+    """The last concurrent caller gives the model its own attention back."""
+    from transformers import AttentionInterface
+
+    AttentionInterface.register(_NAME, packed_attention)
+    with _lock:
+        callers = _callers.setdefault(model, [])
+        callers.append(callers[0] if callers else model.config._attn_implementation)
+        model.config._attn_implementation = _NAME
+    try:
+        yield
+    finally:
+        with _lock:
+            own = callers.pop()
+            if not callers:
+                model.config._attn_implementation = own
+                del _callers[model]
 
 
 class Layout:
@@ -53,8 +79,10 @@ def attend(
     query: Tensor, key: Tensor, value: Tensor, layout: Layout, scale: float, dropout: float
 ) -> Tensor:
     """On [T, heads, e]."""
-    if query.is_cuda and query.shape[-1] % 8 == 0:
-        return _fused(query, key, value, layout, scale, dropout)
+    if query.is_cuda:
+        parts, packed = (query, key, value), layout.packed
+        fused = variable_length_attention(parts, layout.bounds, packed["longest"], scale, dropout)
+        return attend_padded(parts, packed, scale, dropout) if fused is None else fused
 
     def within_texts(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
         if dropout or q.requires_grad:
@@ -70,17 +98,11 @@ def attend(
     return groups.join(list(mixed)).view(query.shape)
 
 
-def _fused(
-    query: Tensor, key: Tensor, value: Tensor, layout: Layout, scale: float, dropout: float
-) -> Tensor:
-    # The public `varlen_attn` has no dropout, so these are the kernels behind it and SDPA.
-    sizes = (layout.bounds, layout.bounds, layout.packed["longest"], layout.packed["longest"])
-    if query.dtype != torch.float32 and torch.cuda.get_device_capability(query.device)[0] >= 8:
-        mixed: Tensor = torch.ops.aten._flash_attention_forward(
-            query, key, value, *sizes, dropout, False, False, scale=scale
-        )[0]
-        return mixed
-    batched: Tensor = torch.ops.aten._efficient_attention_forward(
-        query[None], key[None], value[None], None, *sizes, dropout, 0, True, scale=scale
-    )[0]
-    return batched.squeeze(0)
+def attend_padded(parts: Sequence[Tensor], packed: Batch, scale: float, dropout: float) -> Tensor:
+    """On one rectangle, with PyTorch's public attention. It can be captured in a CUDA graph."""
+    (tokens, mask), order = one_rectangle(packed)
+    query, key, value = (part[tokens].transpose(1, 2) for part in parts)
+    mixed = scaled_dot_product_attention(
+        query, key, value, mask[:, None, None], dropout, scale=scale
+    )
+    return mixed.transpose(1, 2).flatten(0, 1).index_select(0, order)

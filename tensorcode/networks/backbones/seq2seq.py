@@ -18,6 +18,7 @@ from tensorcode.errors import InputError
 from tensorcode.networks.backbones import t5
 from tensorcode.networks.backbones.beam_search import beam_search
 from tensorcode.networks.backbones.foundation import build_model, quiet_transformers
+from tensorcode.networks.backbones.registry import backbone_of
 from tensorcode.networks.backbones.token_loss import IGNORED, token_losses
 from tensorcode.networks.batches import EXACT, Batch, Padding, Ragged
 
@@ -90,7 +91,7 @@ def _padded(rows: Ragged, width: int, pad_id: int, left: bool) -> tuple[Tensor, 
 
 
 def encode(model: Any, ids: Tensor, mask: Tensor) -> Tensor:
-    if t5.supports(model):
+    if backbone_of(model).runs_as_t5:
         return t5.encode(model, ids, mask)
     states: Tensor = model.get_encoder()(input_ids=ids, attention_mask=mask.long())[0]
     return states
@@ -99,7 +100,7 @@ def encode(model: Any, ids: Tensor, mask: Tensor) -> Tensor:
 def target_losses(model: Any, memory: Tensor, mask: Tensor, batch: Batch) -> Tensor:
     """The summed teacher-forced loss of each target. Each memory may have several in a run."""
     labels, places = batch["labels"], batch["labelled"]
-    if t5.supports(model):
+    if backbone_of(model).runs_as_t5:
         head, states = model.lm_head, t5.decode(model, labels, memory, mask)
     else:
         each = (part.repeat_interleave(len(labels) // len(memory), 0) for part in (memory, mask))
@@ -128,7 +129,7 @@ def generate(
     start = settings.decoder_start_token_id
     has_start = isinstance(start, int) and 0 <= start < model.config.vocab_size
     few_beams = 16 * (beams or 1) <= model.config.vocab_size  # the first step has to fill them
-    if plain and has_start and few_beams and t5.supports(model):
+    if plain and has_start and few_beams and backbone_of(model).runs_as_t5:
         ends = settings.eos_token_id
         ends = ends if isinstance(ends, list) else [ends]
         decoding = t5.Decoding(model, memory, mask, limit)

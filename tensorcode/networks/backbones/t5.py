@@ -14,7 +14,6 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
-from tensorcode.networks.rms_norm import rms_norm
 from tensorcode.networks.speedups.attention import written_out_attention
 
 # In half precision PyTorch prefers cuDNN's attention, which plans anew for every shape.
@@ -31,9 +30,9 @@ class Seen(NamedTuple):
         return Seen(self.keys[kept], self.values[kept])
 
 
-def supports(model: Any) -> bool:
+def is_float32(model: Any) -> bool:
     """Half precision needs the overflow guards of transformers."""
-    return model.config.model_type in ("t5", "mt5") and model.dtype == torch.float32
+    return bool(model.dtype == torch.float32)
 
 
 def encode(model: Any, ids: Tensor, mask: Tensor) -> Tensor:
@@ -169,7 +168,7 @@ def _by_head(attention: Any, rows: Tensor) -> Tensor:
 
 
 def _norm(norm: Any, states: Tensor) -> Tensor:
-    return rms_norm(states, norm.weight, norm.variance_epsilon)
+    return torch.rms_norm(states, states.shape[-1:], norm.weight, norm.variance_epsilon)
 
 
 def _for_products(values: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from tensorcode.networks import speedups
 from tensorcode.networks.backbones.classifier import head_logits
 from tensorcode.networks.backbones.encoder import TextEncoder, token_states
 from tensorcode.networks.batches import EXACT, Array, Batch, Padding, Ragged, offsets_of
@@ -96,7 +97,8 @@ class CrossNetwork(RankerNetwork):
         """A batch too large for memory is encoded in parts, and again for its gradient."""
         size, kept = (_CPU_PASS, _CPU_KEPT) if batch["ids"].is_cpu else (_GPU_PASS, _GPU_KEPT)
         learns = torch.is_grad_enabled()
-        if len(batch["ids"]) <= (kept if learns else size):
+        # Sharded layers, which train without speed-ups, need as many passes on every rank.
+        if len(batch["ids"]) <= (kept if learns else size) or (learns and not speedups.enabled()):
             yield slice(None), self._encode(batch)
             return
         for part in runs_of_texts(batch, size):

@@ -1,14 +1,12 @@
 """The head that scores each candidate against one summary vector."""
 
-from functools import partial
 from itertools import repeat
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from tensorcode.networks.layers import Perceptron
-from tensorcode.networks.twin import Twin, affine, suits_twin
+from tensorcode.networks.speedups.linear import is_bare_linear, quick_linear
 
 # Without gradients, a CPU scores so many values at a time, which stay in its caches.
 _CACHED_VALUES = 2**19
@@ -19,19 +17,30 @@ class Scorer(nn.Module):
     def __init__(self, dimensions: int) -> None:
         super().__init__()
         self.module = Perceptron(4 * dimensions, dimensions, 1)
-        self._twin = Twin()
 
     def forward(self, summary: Tensor, candidates: Tensor) -> Tensor:
         """[B, d] against [B, C, d], or [1, C, d] where the examples share them, to [B, C]."""
-        layers, (_, count, d) = self.module, candidates.shape
-        if suits_twin(summary, layers.layers[0].weight, count * d * d):
-            return torch.from_numpy(self._twin.run(scores_of, layers, summary, candidates))
+        _, count, d = candidates.shape
         rows = max(_CACHED_VALUES // (count * d), _FEWEST_ROWS)
         if torch.is_grad_enabled() or not summary.is_cpu or len(summary) <= rows:
-            scores: Tensor = scores_of(layers, summary, candidates).float()
-            return scores
+            return self._scores(summary, candidates)
         own = candidates.split(rows) if len(candidates) > 1 else repeat(candidates)
-        return torch.cat(list(map(partial(scores_of, layers), summary.split(rows), own))).float()
+        return torch.cat(list(map(self._scores, summary.split(rows), own)))
+
+    def _scores(self, summary: Tensor, c: Tensor) -> Tensor:
+        (first, activation, last), q, d = self.module, summary.unsqueeze(1), summary.shape[1]
+        if is_bare_linear(first):
+            # Applying the first layer block by block spares q and a shared c from being repeated.
+            layer = self.module.layers[0]
+            of_q, of_c, of_product, of_gap = layer.weight.reshape(d, 4, d).swapaxes(0, 1)
+            hidden = quick_linear(q * c, of_product)
+            hidden += quick_linear((q - c).abs(), of_gap)
+            hidden += quick_linear(q, of_q, layer.bias)
+            hidden += quick_linear(c, of_c)
+        else:
+            hidden = first(torch.cat(torch.broadcast_tensors(q, c, q * c, (q - c).abs()), 2))
+        scores: Tensor = last(activation(hidden)).squeeze(2).float()
+        return scores
 
     @torch.no_grad()
     def start_as_dot_product(self, scale: float) -> None:
@@ -55,16 +64,3 @@ class Scorer(nn.Module):
         last = self.module.layers[1]
         last.weight.mul_(scale)
         last.bias.mul_(scale).add_(shift)
-
-
-def scores_of(layers: Any, summary: Any, candidates: Any) -> Any:
-    """The arithmetic, on tensors or on arrays."""
-    first, activation, last = layers
-    q, c, d = summary[:, None], candidates, summary.shape[1]
-    # Applying the first layer block by block spares q and a shared c from being repeated.
-    of_q, of_c, of_product, of_gap = first.weight.reshape(d, 4, d).swapaxes(0, 1)
-    hidden = affine(q * c, of_product)
-    hidden += affine(abs(q - c), of_gap)
-    hidden += affine(q, of_q, first.bias)
-    hidden += affine(c, of_c)
-    return last(activation(hidden)).squeeze(2)

@@ -10,10 +10,9 @@ from tensorcode.networks.backbones.encoder import TextEncoder
 from tensorcode.networks.batches import EXACT, Array, Batch, Padding, Ragged, offsets_of, runs
 from tensorcode.networks.layers import Wrapped, linear, rows_at
 from tensorcode.networks.packing import mean_by_text, pack
-from tensorcode.networks.rankers.scorer import Scorer, scores_of
-from tensorcode.networks.speedups.bags import bag_means
-from tensorcode.networks.twin import Twin
-from tensorcode.networks.workspace import ABLATIONS, Workspace, read_one, summarise
+from tensorcode.networks.rankers.scorer import Scorer
+from tensorcode.networks.speedups.bags import bag_means, is_bare_table
+from tensorcode.networks.workspace import ABLATIONS, Workspace, summarise
 
 
 class Ranking(NamedTuple):
@@ -67,7 +66,6 @@ class RankerNetwork(nn.Module):
         self.query = linear(dimensions, dimensions)
         self.candidate = linear(dimensions, dimensions)
         self.score = Scorer(dimensions)
-        self._twin = Twin("workspace", "query", "candidate", "score")
 
     @property
     def foundation(self) -> TextEncoder | None:
@@ -100,8 +98,10 @@ class RankerNetwork(nn.Module):
             # The projection is linear, so candidates are averaged first and projected once.
             rows, means = rows_at(states, batch["context"]), mean_by_text(states, batch)
             return self.projection(rows), self.projection(means)
-        if encoder.weight.is_cuda:
-            states = rows_at(encoder.weight, batch["ids"])
+        if batch["ids"].is_cuda or not is_bare_table(encoder):
+            # `rows_at` has the cheaper backward pass.
+            is_quick = batch["ids"].is_cuda and is_bare_table(encoder)
+            states = rows_at(encoder.weight, batch["ids"]) if is_quick else encoder(batch["ids"])
             return rows_at(states, batch["context"]), mean_by_text(states, batch).to(states.dtype)
         return _embed_as_bags(encoder, batch)
 
@@ -110,9 +110,6 @@ class RankerNetwork(nn.Module):
         return self.compare(rows, candidates, batch["context_mask"], ablation)
 
     def compare(self, rows: Tensor, means: Tensor, mask: Tensor, ablation: str | None) -> Ranking:
-        if ablation is None and self.workspace.is_tiny(rows, means.shape[1]):
-            ranking = self._twin.run(_compare_one, self, rows, means, mask)
-            return Ranking(*map(torch.from_numpy, ranking))
         slots, attention, relations = self.workspace(rows, mask)
         summary = self.query(summarise(slots, rows, mask, ablation))
         return Ranking(self.score(summary, self.candidate(means)), attention, relations)
@@ -145,12 +142,6 @@ class RankerNetwork(nn.Module):
             square = layer.in_features == layer.out_features
             (nn.init.eye_ if square else nn.init.orthogonal_)(layer.weight)
             layer.bias.zero_()
-
-
-def _compare_one(twin: Any, rows: Array, means: Array, mask: Array) -> tuple[Any, Any, Any]:
-    slots, attention, relations = read_one(twin.workspace, rows, mask)
-    summary = twin.query(slots.sum(1) / slots.shape[1])
-    return scores_of(twin.score.module, summary, twin.candidate(means)), attention, relations
 
 
 def _embed_as_bags(table: nn.Embedding, batch: Batch) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tensorcode.networks import speedups
 from tensorcode.networks.batches import Array
+from tensorcode.networks.speedups import private_torch
 
 
 @contextmanager
@@ -21,6 +23,11 @@ def sparse_gradients(tables: Sequence[nn.Embedding]) -> Iterator[None]:
     finally:
         for table in tables:
             table.sparse = False
+
+
+def is_bare_table(table: nn.Module) -> bool:
+    """Whether a shortcut may read its rows without calling it: no adapter, pruning or hook."""
+    return speedups.enabled() and type(table) is nn.Embedding and not private_torch.has_hooks(table)
 
 
 def bag_means(table: nn.Embedding, ids: Tensor, bounds: Tensor) -> Tensor:

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tensorcode.networks import speedups
+
 # A mask is this long at most, and starts at one of as many places.
 _WINDOW = 2**22
 
@@ -14,7 +16,7 @@ def dropout(values: Tensor, rate: float, training: bool = True) -> Tensor:
     """Like `F.dropout`. On a CPU a mask is a window, at a random place, on one long draw."""
     if not training or rate == 0:
         return values
-    if not values.is_cpu or rate > 0.99 or not values.numel():
+    if not values.is_cpu or rate > 0.99 or not values.numel() or not speedups.enabled():
         return nn.functional.dropout(values, rate)
     factors, size = _factors(rate, values.dtype), values.numel()
     # Drawing from PyTorch keeps `manual_seed` and gradient checkpointing in charge of the masks.

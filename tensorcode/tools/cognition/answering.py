@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from tensorcode import checks
 from tensorcode.checks import Json
@@ -15,14 +14,12 @@ from tensorcode.tools.cognition.policy import Policy
 from tensorcode.tools.cognition.records import Evidence
 from tensorcode.tools.cognition.relevance import excerpts
 from tensorcode.tools.cognition.verification import Claim
-
-if TYPE_CHECKING:
-    from tensorcode.tools.chatbot import Chatbot
+from tensorcode.tools.text_writer import TextWriter
 
 
 @dataclass
 class Answer:
-    bot: "Chatbot"
+    bot: TextWriter
     question: str
     records: tuple[Evidence, ...]
     selected: Json | None  # a candidate of the session's receipt

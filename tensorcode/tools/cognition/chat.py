@@ -2,14 +2,14 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike, blaming
 from tensorcode.limits import MAX_TOKENS
-from tensorcode.tools.chat_session import ChatSession, OnText
+from tensorcode.tools.chat_session import ChatSession
 from tensorcode.tools.cognition.records import Evidence
 from tensorcode.tools.cognition.session import MAX_RECORDS, CognitiveSession
 from tensorcode.tools.cognition.state import CognitiveState
@@ -17,9 +17,7 @@ from tensorcode.tools.cognition.turn import Turn, finish_turns
 from tensorcode.tools.guard import Guard
 from tensorcode.tools.investigator import Investigator
 from tensorcode.tools.proposer import DEFAULT_COUNT
-
-if TYPE_CHECKING:
-    from tensorcode.tools.chatbot import Chatbot
+from tensorcode.tools.text_writer import OnText, TextWriter
 
 SETTINGS = (
     "conversation_context_tokens",
@@ -76,7 +74,7 @@ def _new_mind(tool: Investigator, settings: Json) -> CognitiveSession:
     return CognitiveSession(tool, settings.get("policy"), settings.get("memory"), limit)
 
 
-def answer_batch(bot: "Chatbot", inputs: Iterable[Any]) -> list[Json]:
+def answer_batch(bot: TextWriter, inputs: Iterable[Any]) -> list[Json]:
     """The receipt that each input would get as the first turn of a new session."""
     mind, turns = _new_mind(bot.investigator, bot.config["cognition"]), []
     for index, value in enumerate(inputs):
@@ -91,7 +89,7 @@ class CognitiveChatSession(ChatSession):
     file_format = 2
     file_fields = (*ChatSession.file_fields, "cognition")
 
-    def __init__(self, bot: "Chatbot", system: str | None = None) -> None:
+    def __init__(self, bot: TextWriter, system: str | None = None) -> None:
         if system is not None:
             raise InputError("a Chatbot with cognition takes no system message; set its prompts")
         super().__init__(bot)

@@ -2,30 +2,23 @@
 
 import zlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.networks.backbones.encoder import TextEncoder, flat_states
+from tensorcode.networks.backbones.encoder import TextEncoder
 from tensorcode.networks.batches import Batch, Ragged
-from tensorcode.networks.flat_bert import FlatBert
 from tensorcode.networks.inference import by_packs
 from tensorcode.networks.layers import evaluating
-from tensorcode.networks.packing import mean_by_text, pack
+from tensorcode.networks.packing import mean_by_text
 from tensorcode.networks.weight_changes import weights_digest
 from tensorcode.text.answer_scores import answer_words
 from tensorcode.text.tokenizer import Tokens
+from tensorcode.tools.cognition.reasoner import Reasoner
 from tensorcode.tools.part_config import provenance
 
-if TYPE_CHECKING:
-    from tensorcode.tools.investigator import Investigator
-
-_laid_out: WeakKeyDictionary[nn.Module, tuple[str, FlatBert]] = WeakKeyDictionary()
-_WIDEST_COPY = 512  # a larger model would gain little from a second copy of its weights
 _WORD_BUCKETS = 2048
 # Encoders that were not trained for retrieval put all texts close together. These show how close.
 _UNRELATED = (
@@ -44,7 +37,7 @@ class Embedder:
     compared by its bare foundation, or by their words if it has none.
     """
 
-    def __init__(self, tool: "Investigator") -> None:
+    def __init__(self, tool: Reasoner) -> None:
         self._tool, rank = tool, tool.rank
         self._known: dict[str, Tensor] = {}
         self._layers: list[nn.Module]
@@ -72,18 +65,6 @@ class Embedder:
         if not means.isfinite().all():
             raise InputError("the embeddings are not finite: the encoder's weights are damaged")
         return nn.functional.normalize(means)
-
-    def embed_query(self, text: str, digest: str) -> Tensor:
-        """`embed` for one text, while the weights have this `digest`."""
-        model: Any = getattr(self._layers[0], "model", None) if len(self._layers) == 1 else None
-        with torch.no_grad():
-            if not FlatBert.suits(model) or model.config.hidden_size > _WIDEST_COPY:
-                return self.embed([text])[0]
-            if model not in _laid_out or _laid_out[model][0] != digest:
-                _laid_out[model] = digest, FlatBert(model, laid_out=True)
-            packed = pack(Ragged.of_ids(self.tokenize([text])))
-            states = flat_states(_laid_out[model][1], model, packed)
-        return nn.functional.normalize(states.mean(0), dim=0)
 
     def _means(self, packed: Batch) -> Tensor:
         encoder, *projections = self._layers

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import torch
 
@@ -13,17 +12,15 @@ from tensorcode.tools.cognition.embedding import Embedder
 from tensorcode.tools.cognition.ledger import Ledger
 from tensorcode.tools.cognition.memory import Memory
 from tensorcode.tools.cognition.policy import Policy, Screening
+from tensorcode.tools.cognition.reasoner import Reasoner
 from tensorcode.tools.cognition.records import Evidence, RetrievalHit
 from tensorcode.tools.cognition.relevance import most_relevant
 from tensorcode.tools.ranking_inputs import Case
 
-if TYPE_CHECKING:
-    from tensorcode.tools.investigator import Investigator
-
 
 @dataclass
 class Inquiry:
-    tool: "Investigator"
+    tool: Reasoner
     case: Case  # its evidence is `records`, each under its own id
     records: tuple[Evidence, ...] = ()
     set_aside: tuple[str, ...] = ()  # active, but less relevant than those in `records`

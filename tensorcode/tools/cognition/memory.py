@@ -62,7 +62,8 @@ class Memory:
         """Every entry by falling cosine, ties oldest first, sorted only as far as is read."""
         if not self.entries:
             return
-        vector = embedder.embed_query(query, self._current_digest(embedder))
+        self._current_digest(embedder)
+        (vector,) = embedder.embed([query])
         # Not `@`: the threads of NumPy's BLAS would contend with PyTorch's, which still spin.
         scores = np.einsum("ij,j->i", self.vectors.numpy(), vector.numpy())
         for row in _falling(scores):

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from tensorcode import checks
 from tensorcode.checks import Json
@@ -19,13 +19,11 @@ from tensorcode.tools.cognition.inquiry import Inquiry
 from tensorcode.tools.cognition.ledger import FIELDS, Ledger
 from tensorcode.tools.cognition.memory import UNSCORED, Memory
 from tensorcode.tools.cognition.policy import MemorySettings, Policy, settings_from
+from tensorcode.tools.cognition.reasoner import Reasoner
 from tensorcode.tools.cognition.records import Evidence, RetrievalHit
 from tensorcode.tools.cognition.state import CognitiveState
 from tensorcode.tools.guard import Guard
 from tensorcode.tools.proposer import DEFAULT_COUNT
-
-if TYPE_CHECKING:
-    from tensorcode.tools.investigator import Investigator
 
 MAX_RECORDS = 256
 #: With screening, a question costs about the same however much evidence is held.
@@ -42,7 +40,7 @@ class _Shelf:
     guard: Guard = field(default_factory=Guard)
 
 
-def provenance(tool: "Investigator") -> str:
+def provenance(tool: Reasoner) -> str:
     """It changes with anything that could change the tool's conclusions."""
     return fingerprint([weights_digest(tool), tool.fingerprint, DEFAULTS | tool.prompts.given])
 
@@ -52,7 +50,7 @@ class CognitiveSession:
 
     def __init__(
         self,
-        tool: "Investigator",
+        tool: Reasoner,
         policy: Mapping[str, float] | None = None,
         memory: Mapping[str, int] | None = None,
         max_records: int | None = None,
@@ -229,7 +227,7 @@ class CognitiveSession:
         write_json(path, self.snapshot())
 
     @classmethod
-    def restored(cls, tool: "Investigator", snapshot: Any) -> Self:
+    def restored(cls, tool: Reasoner, snapshot: Any) -> Self:
         stored = checks.fields(snapshot, "the snapshot", _FIELDS, optional=())
         checks.choice(stored["schema_version"], "schema_version", [_VERSION])
         session = cls(tool)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from tensorcode import checks
 from tensorcode.checks import Json
@@ -17,9 +17,7 @@ from tensorcode.tools.cognition.records import Evidence, RetrievalHit
 from tensorcode.tools.cognition.session import CognitiveSession, provenance
 from tensorcode.tools.cognition.verification import verify_claims
 from tensorcode.tools.proposer import DEFAULT_COUNT
-
-if TYPE_CHECKING:
-    from tensorcode.tools.chatbot import Chatbot
+from tensorcode.tools.text_writer import TextWriter
 
 Result = TypeVar("Result")
 _CHANGES = ("evidence", "revisions", "remove_evidence")
@@ -27,7 +25,7 @@ _CHANGES = ("evidence", "revisions", "remove_evidence")
 
 class Turn:
     def __init__(
-        self, bot: "Chatbot", mind: CognitiveSession, history: Sequence[Json], value: object
+        self, bot: TextWriter, mind: CognitiveSession, history: Sequence[Json], value: object
     ) -> None:
         given = value if isinstance(value, Mapping) else {"question": value}
         given = checks.fields(given, "the input", ["question"], _CHANGES)
@@ -125,7 +123,7 @@ class Turn:
         return [record.id for record in new]
 
 
-def finish_turns(bot: "Chatbot", turns: Sequence[Turn]) -> list[Json]:
+def finish_turns(bot: TextWriter, turns: Sequence[Turn]) -> list[Json]:
     """The receipt of each turn. Every model takes all the turns as one batch."""
     count = bot.config["cognition"].get("proposal_count", DEFAULT_COUNT)
     found = bot.investigator.investigations([turn.inquiry.case for turn in turns], count)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import chain, groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -12,12 +12,10 @@ from tensorcode.text.sentences import LONGEST, Span
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.cognition.embedding import Embedder
 from tensorcode.tools.cognition.policy import Screening
+from tensorcode.tools.cognition.reasoner import Reasoner
 from tensorcode.tools.cognition.relevance import embedded_sentences
 from tensorcode.tools.part_config import owned
 from tensorcode.tools.verifier import JOINT_SEPARATOR, Pair, Verifier
-
-if TYPE_CHECKING:
-    from tensorcode.tools.investigator import Investigator
 
 _PIECES_PER_SOURCE = 3
 _SHORT = 250  # characters; such a source is one piece
@@ -44,7 +42,7 @@ class Claim(NamedTuple):
 Plan = list[list[Piece]]  # for each source, at least one piece, most relevant first
 
 
-def relevant_pieces(tool: "Investigator", claims: Sequence[Claim]) -> list[Plan]:
+def relevant_pieces(tool: Reasoner, claims: Sequence[Claim]) -> list[Plan]:
     """What to check each claim against."""
     verifier, settings = owned(tool.verifier, "verifier"), tool.screening or Screening()
     texts = list({source["text"]: None for claim in claims for source in claim.evidence})
@@ -86,7 +84,7 @@ def _pieces(
     return list(pieces.values())
 
 
-def verify_claims(tool: "Investigator", claims: Sequence[Claim]) -> list[Json]:
+def verify_claims(tool: Reasoner, claims: Sequence[Claim]) -> list[Json]:
     """The `verifications` of each claim, and in joint scope its `joint_verification`."""
     verifier, settings = owned(tool.verifier, "verifier"), tool.screening
     joint = tool.config["verification_scope"] == "joint"

@@ -9,13 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorcode.errors import InputError
-from tensorcode.networks.speedups.linear import QuickLinear
-from tensorcode.tools import Investigator
 from tensorcode.tools.cognition import Assessment, Evidence
-from tensorcode.tools.cognition.embedding import Embedder
 from tensorcode.tools.cognition.memory import _falling
 from tensorcode.tools.cognition.session import CognitiveSession
-from tests import tiny
 from tests.cognition import OPEN, damaged, evidence, fail, injected
 
 HYPOTHESES = [{"id": "h", "text": "disk full"}, {"id": "g", "text": "network slow"}]
@@ -127,18 +123,6 @@ def test_memory_filled_in_bulk_is_searched_by_cosine_and_can_be_revised(tool):
         mind.remember_all(evidence(extra="disk"))
     mind.revise_evidence("m80", "the user is down")
     assert mind.retrieve("the user is down", k=1)[0].evidence.id.startswith("m80@")
-
-
-def test_the_quick_path_for_a_query_gives_the_same_vector(tmp_path):
-    encoder = tiny.encoder(tmp_path, hidden_size=256, intermediate_size=256)
-    tool = Investigator.from_retrieval_foundation(encoder, pooling="masked_mean", normalize=True)
-    model, embedder = tool.episodic_encoder.encode.module.model, Embedder(tool)
-    if type(model.encoder.layer[0].output.dense) is not QuickLinear:
-        pytest.skip("needs AVX-512")
-    for text in ("a", "why is the disk full"):
-        quick = embedder.embed_query(text, embedder.digest())
-        torch.testing.assert_close(quick, tool.episodic_encoder.embed([text])[0])
-        model.encoder.layer[0].output.dense.weight.data.neg_()
 
 
 @given(scores=st.lists(st.integers(0, 5), max_size=12))

@@ -2,16 +2,13 @@
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from torch import nn
 
-from tensorcode import checks
-from tensorcode.artifacts.hub import find_artifact
-from tensorcode.artifacts.manifest import Manifest
+from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.lightning.base import ToolModule
+from tensorcode.lightning.base import Data, ToolModule
 from tensorcode.lightning.contract import Start
 from tensorcode.lightning.fitting.used_rows import UsedRows
 from tensorcode.networks.batches import Array
@@ -19,7 +16,7 @@ from tensorcode.tools.investigator import Investigator
 from tensorcode.tools.loading import load_tool
 
 
-class PartModule(ToolModule[Investigator]):
+class PartModule(ToolModule[Investigator, Data]):
     """Trains the part and leaves the rest of the Investigator as it was."""
 
     #: The Investigator's attribute that holds the part, and the field that describes it.
@@ -52,16 +49,11 @@ class PartModule(ToolModule[Investigator]):
 
     @classmethod
     def completed(cls, start: Start) -> Start:
-        earlier = Manifest.read(find_artifact(start.init_from)).config if start.init_from else {}
-        if start.foundation or cls.part_field in earlier:
-            return start
-        return replace(start, foundation=cls.default_foundation)
+        return start.with_default(cls.default_foundation, cls.part_field)
 
     @classmethod
-    def build_tool(cls, start: Start, data: Any) -> Investigator:
-        checks.choice(start.architecture, "architecture", ["standard"])
-        if start.freeze_foundation:
-            raise InputError("freeze_foundation leaves this job nothing to train")
+    def build_tool(cls, start: Start, data: Data) -> Investigator:
+        start.require_standard(may_freeze=False)
         tool = load_tool(start.init_from) if start.init_from else Investigator.without_ranker()
         if not isinstance(tool, Investigator):
             raise InputError(
@@ -69,11 +61,8 @@ class PartModule(ToolModule[Investigator]):
             )
         if foundation := cls.completed(start).foundation:
             cls.add_part(tool, foundation, start)
-        elif start.model:
-            raise InputError(
-                f"init_from already has this part, so model.{next(iter(start.model))} cannot "
-                "change. Leave it out, or name a foundation to replace the part."
-            )
+        else:
+            start.require_same_model()
         return tool
 
     def begin(self) -> None:
@@ -95,17 +84,24 @@ class PartModule(ToolModule[Investigator]):
     def with_used_rows(self) -> AbstractContextManager[None]:
         return self.used_rows.standing_in() if self.used_rows else nullcontext()
 
-    def on_validation_model_zero_grad(self) -> None:
-        super().on_validation_model_zero_grad()
-        self._write_back()
-
-    def on_train_end(self) -> None:
-        super().on_train_end()
-        self._write_back()
-
-    def _write_back(self) -> None:
+    def write_back(self) -> None:
         if self.used_rows:
             self.used_rows.write_back()
+
+    def on_save_checkpoint(self, checkpoint: Json) -> None:
+        super().on_save_checkpoint(checkpoint)
+        if self.used_rows:
+            checkpoint["tensorcode"]["used_ids"] = self.used_rows.ids.cpu()
+
+    def on_load_checkpoint(self, checkpoint: Json) -> None:
+        state, ids = checkpoint["state_dict"], checkpoint.get("tensorcode", {}).get("used_ids")
+        if ids is not None and not (self.used_rows and self.used_rows.ids.cpu().equal(ids)):
+            # Without the same training data, the trained rows go straight into their table.
+            rows, table = state.pop("used_rows.rows"), self.model.get_input_embeddings().weight
+            table.data.index_copy_(0, ids.to(table.device), rows.to(table))
+            if self.used_rows:
+                state["used_rows.rows"] = table.data[self.used_rows.ids]
+        super().on_load_checkpoint(checkpoint)
 
     def finish(self) -> None:
         if self.used_rows:
@@ -113,10 +109,3 @@ class PartModule(ToolModule[Investigator]):
         for parameter in self._set_aside:
             parameter.requires_grad_(True)
         self.used_rows, self._set_aside = None, []
-
-    def notes(self) -> list[str]:
-        part = self.part_name.replace("episodic_", "retrieval ")
-        trained = f"This run trained only the {part} (`tool.{self.part_name}`)."
-        if self.tool.has_ranker:
-            return [f"{trained} The other parts are unchanged from the earlier stages."]
-        return [f"{trained} The ranker is an untrained placeholder: do not use it to rank."]

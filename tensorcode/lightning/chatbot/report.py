@@ -1,0 +1,54 @@
+"""What the card and the report say about a Chatbot."""
+
+from dataclasses import dataclass
+
+from tensorcode.checks import Json
+from tensorcode.lightning.chatbot.data import ChatData, reply_scores
+from tensorcode.lightning.chatbot.prediction import asked
+from tensorcode.lightning.contract import Details, Rows
+from tensorcode.lightning.evaluation.generated_text import worst_texts
+from tensorcode.lightning.roles import Reporter
+from tensorcode.text.prompts import transcript
+from tensorcode.tools.chatbot import Chatbot
+
+
+@dataclass
+class ChatReporter(Reporter):
+    bot: Chatbot
+    data: ChatData
+    lora: Json
+    from_untouched_foundation: bool
+
+    def usage(self) -> str:
+        return 'print(tool("Why did the backup fail?"))'
+
+    def details(self, rows: Rows, split: str) -> Details:
+        scores = reply_scores(self.data, rows, split)
+        worst = worst_texts(scores)
+        records = self.data.records(split, rows["row"][worst])
+        mistakes = [
+            {
+                "prompt": record.inputs.get("prompt") or transcript(asked(record)),
+                "expected": record.target[0],
+                "written": rows["text"][row],
+                "f1": f"{scores[row, 1]:.2f}",
+            }
+            for row, record in zip(worst, records, strict=True)
+        ]
+        return Details(mistakes)
+
+    def facts(self) -> Json:
+        return {"lora": self.lora} if self.lora else {}
+
+    def notes(self) -> list[str]:
+        notes = [
+            "Replies are generated and unverified. F1 and exact match count words shared with the "
+            "given reply, so they say little about open-ended chat."
+        ]
+        if self.from_untouched_foundation:
+            notes.append("The `untrained` baseline is the untouched foundation, on equal prompts.")
+        if "foundation" not in self.bot.config:
+            notes.append("The tokenizer holds words and word pieces from the training data.")
+        if self.lora:
+            notes.append(f"Tuned with LoRA of rank {self.lora['rank']}, since merged.")
+        return notes

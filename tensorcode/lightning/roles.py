@@ -1,0 +1,50 @@
+"""The two parts of a job that do not train: predicting for records, and describing the result."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+from tensorcode.checks import Json
+from tensorcode.lightning.contract import Details, Example, Rows
+
+Tool = TypeVar("Tool")
+_DIAGNOSTICS = ("attention", "attention_source_ids", "patch_coordinates", "relations", "workspace")
+
+
+class Predictor(Generic[Tool]):
+    """Works through the tool's public interface, and needs no data and no module."""
+
+    def predict(self, tool: Tool, records: Sequence[Example]) -> list[Json]:
+        """What `tensorcode predict` writes."""
+        raise NotImplementedError
+
+    def example(self, tool: Tool) -> Json:
+        """Made-up inputs of one record, for `tensorcode validate`."""
+        raise NotImplementedError
+
+    def reproduces(self, tool: Tool, prediction: Json, row: Mapping[str, Any]) -> bool:
+        """Whether a public prediction matches what evaluation found for the same record."""
+        return True
+
+
+class Reporter:
+    """Words the card, the record and the report."""
+
+    def usage(self) -> str:
+        """Python for the card that goes on from `tool = ….from_pretrained(…)`."""
+        raise NotImplementedError
+
+    def details(self, rows: Rows, split: str) -> Details:
+        return Details()
+
+    def facts(self) -> Json:
+        """More for the evaluation record; no training text and no paths."""
+        return {}
+
+    def notes(self) -> list[str]:
+        """Sentences for the card's list of limits."""
+        return []
+
+
+def brief(receipts: list[Json]) -> list[Json]:
+    """Without the attention maps, which are larger than all the rest."""
+    return [{k: v for k, v in receipt.items() if k not in _DIAGNOSTICS} for receipt in receipts]

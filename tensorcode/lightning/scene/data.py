@@ -1,0 +1,43 @@
+"""What the scene job asks of its DataModule."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+from tensorcode.checks import Json
+from tensorcode.images import Preprocessing
+from tensorcode.lightning.contract import Rows, ToolData
+from tensorcode.lightning.evaluation.generated_text import text_scores
+from tensorcode.networks.batches import Array, Batch, Padding
+from tensorcode.tools.ranking_inputs import Case, Target
+from tensorcode.tools.scene import Scene
+
+
+class SceneData(ToolData, Protocol):
+    @property
+    def labels(self) -> list[str]: ...
+
+    @property
+    def mode(self) -> Any:
+        """The tables of the tool's mode."""
+
+    @property
+    def facts_by_split(self) -> Mapping[str, Json]: ...
+
+    def decoded(self, records: Sequence[Any], preprocessing: Preprocessing) -> list[Array]: ...
+
+    def collate(self, split: str, rows: Array, padding: Padding, shown: str = "own") -> Batch: ...
+
+    def prompts(self, split: str, rows: Array, shown: str = "own") -> Batch: ...
+
+
+def cases(tool: Scene, data: SceneData, split: str) -> Iterator[tuple[Case, Target]]:
+    """A ranking Scene's records in the terms of a text ranker."""
+    labels = tool.default_inputs.get("candidates", [])
+    for record in data.records(split):
+        case = Case(record.inputs["question"], [], record.inputs.get("candidates", labels), [])
+        yield case, Target([data.mode.target_index(record)], [1.0])
+
+
+def description_scores(data: SceneData, rows: Rows, split: str) -> Array:
+    """Exact match and F1 [rows, 2] of what a Scene wrote."""
+    return text_scores(rows["text"], ([r.target] for r in data.records(split, rows["row"])))
