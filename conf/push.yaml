@@ -4,6 +4,6 @@ defaults:
   - _self_
 
 repo_id: ???
-private: true
+private: true  # null follows the organisation's default
 revision: null
 commit_message: Upload TensorCode model

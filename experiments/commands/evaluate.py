@@ -1,20 +1,23 @@
 """`tensorcode evaluate`: measure any artifact on labelled data."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from omegaconf import DictConfig
 
 from tensorcode.artifacts.manifest import MANIFEST, RECORD, WEIGHTS
 from tensorcode.checks import Json
-from tensorcode.errors import InputError
+from tensorcode.errors import InputError, TensorCodeError
 from tensorcode.files import file_sha256, write_json
 from tensorcode.lightning.base import AnyModule
 
 from ..configuration.settings import ArtifactSettings
 from ..configuration.targets import build
-from ..reports.page import write_report
+from ..reports.page import is_page, write_report
 from ..reports.table import print_results
+from ..run.folder import RunFolder
 from ..run.results import Results
+from ..run.stored_record import read_record
 from .artifact_loading import open_artifact
 
 
@@ -26,10 +29,7 @@ def evaluate(settings: ArtifactSettings) -> Json:
     if settings.data["test"] is None:
         raise InputError("`tensorcode evaluate` needs data.test=FILE")
     folder = Path(settings.output_dir).expanduser()
-    if folder.is_file():
-        raise InputError(f"output_dir {folder} is a file; name a folder")
-    if (folder / MANIFEST).exists() or (folder / "checkpoints").exists():
-        raise InputError(f"{folder} holds a model and its own record; choose another output_dir")
+    _require_own_files(folder)
     data = build(settings.data, "data")
     data.load_records()
     artifact, tool, _ = open_artifact(settings)
@@ -45,3 +45,24 @@ def evaluate(settings: ArtifactSettings) -> Json:
     print_results(record)
     print(f"Record: {folder / RECORD}")
     return record
+
+
+def _require_own_files(folder: Path) -> None:
+    """Only the results of an earlier `evaluate` are replaced."""
+    if folder.is_file():
+        raise InputError(f"output_dir {folder} is a file; name a folder")
+    report, record = folder / "report.html", folder / RECORD
+    is_ours = False
+    with suppress(TensorCodeError):
+        stored = read_record(record)
+        is_ours = "artifact" in stored and "training" not in stored
+    if (folder / MANIFEST).exists() or RunFolder(str(folder)).is_claimed():
+        raise InputError(
+            f"{folder} holds a model or a run with its own record; choose another output_dir"
+        )
+    is_ours = is_ours and (not report.exists() or is_page(report))
+    if not is_ours and (taken := [path for path in (record, report) if path.exists()]):
+        raise InputError(
+            f"{taken[0]} is not from `tensorcode evaluate` and would be overwritten; "
+            "choose another output_dir"
+        )

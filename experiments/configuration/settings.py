@@ -162,6 +162,6 @@ class PredictSettings(ArtifactSettings):
 @dataclass(kw_only=True)
 class PushSettings(ArtifactSettings):
     repo_id: str
-    private: bool
+    private: bool | None
     revision: str | None
     commit_message: str

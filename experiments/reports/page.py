@@ -34,6 +34,14 @@ def _templates() -> Environment:
     )
 
 
+def is_page(path: Path) -> bool:
+    """Whether a file starts as our pages do."""
+    template = Path(__file__).with_name("templates") / "page.jinja"
+    head = template.read_bytes().partition(b"<title>")[0]
+    with path.open("rb") as file:
+        return file.read(len(head)) == head
+
+
 def write_page(path: Path, template: str, **values: Any) -> None:
     write_text(path, _templates().get_template(f"{template}.jinja").render(values))
 

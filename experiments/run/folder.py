@@ -11,9 +11,10 @@ import yaml
 
 from tensorcode import checks
 from tensorcode.artifacts.folder import locked
-from tensorcode.artifacts.manifest import MANIFEST, RECORD
+from tensorcode.artifacts.manifest import MANIFEST, RECORD, Manifest
+from tensorcode.artifacts.verification import verified_files
 from tensorcode.checks import Json
-from tensorcode.errors import InputError, RunError
+from tensorcode.errors import InputError, RunError, TensorCodeError
 from tensorcode.files import blaming, read_json, replacing, write_json, write_text
 
 from .stored_record import read_record
@@ -74,6 +75,9 @@ class RunFolder:
             if is_new:
                 self.path.rmdir()
 
+    def is_claimed(self) -> bool:
+        return self._claim.exists() or self.checkpoints.exists()
+
     def _has_results(self) -> bool:
         return (
             any(self.checkpoints.glob("*.ckpt")) or self.artifact.exists() or self.record.exists()
@@ -109,6 +113,16 @@ class RunFolder:
     def finished_record(self, exported: bool) -> Json | None:
         path = self.artifact / RECORD if exported else self.record
         return read_record(path) if path.is_file() else None
+
+    def require_whole_artifact(self) -> None:
+        """It is never replaced unasked, as the user may have changed it on purpose."""
+        try:
+            verified_files(self.artifact, Manifest.read(self.artifact))
+            read_record(self.artifact / RECORD)
+        except TensorCodeError as error:
+            raise RunError(
+                f"{error}\nDelete {self.artifact}, and the same command exports it again."
+            ) from None
 
     def write_metrics(self, history: Sequence[Mapping[str, float]]) -> None:
         columns = list(dict.fromkeys(name for row in history for name in row))

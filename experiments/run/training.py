@@ -59,6 +59,8 @@ def train(settings: Settings, *callbacks: Callback) -> Json | None:
     with ExitStack() as held:
         if leads:
             held.enter_context(folder.held(identity))
+        if folder.artifact.exists():
+            folder.require_whole_artifact()
         if finished := folder.finished_record(settings.export):
             return _already_finished(finished, folder, settings) if leads else None
 

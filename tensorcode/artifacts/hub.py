@@ -81,7 +81,7 @@ def upload_artifact(
     folder: Path,
     repo_id: str,
     *,
-    private: bool = False,
+    private: bool | None = None,
     revision: str | None = None,
     token: str | None = None,
     commit_message: str = "Upload TensorCode model",
@@ -97,6 +97,12 @@ def upload_artifact(
     advice = "Check the name, your network and `hf auth login`"
     with _explained(RunError, f"cannot upload to {repo_id!r}. {advice}"):
         repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+        # `create_repo` leaves the visibility of an existing repository as it is.
+        if private and not api.repo_info(repo_id).private:
+            raise RunError(
+                f"{repo_id} exists and is public, so nothing was uploaded. Make it private, "
+                "choose another name, or set private=false to publish."
+            )
         if not (folder / RECORD).is_file() and api.file_exists(repo_id, RECORD, revision=revision):
             # The record up there describes the weights that this commit replaces.
             operations.append(CommitOperationDelete(RECORD))

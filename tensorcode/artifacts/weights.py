@@ -8,7 +8,6 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Self
 
-import torch
 import xxhash
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
@@ -23,9 +22,6 @@ _INITIALISERS = {"normal_", "uniform_", "kaiming_uniform_", "trunc_normal_"}
 _UNSTORED_VALUES = 2**25
 # A tied matrix is allocated once per name before it is tied.
 _ALLOCATIONS_PER_STORED = 5
-# Larger files stay memory-mapped, as in transformers. A copy is aligned as the saved model was,
-# so it repeats that model's results to the last bit.
-_COPIED_BYTES = 32 * 2**20
 
 
 _loading = ContextVar("loading", default=False)
@@ -145,7 +141,7 @@ def load_weights(module: nn.Module, path: Path) -> None:
     stored = load_file(path)
     if name := first_non_finite(stored):
         raise WeightsError(f"{path}: tensor {name} holds NaN or infinity")
-    small_file, problems = path.stat().st_size <= _COPIED_BYTES, []
+    problems = []
     for names, tensor in tied_groups(module):
         name = next((name for name in names if name in stored), None)
         if name is None:
@@ -157,8 +153,7 @@ def load_weights(module: nn.Module, path: Path) -> None:
         elif value.is_floating_point() != tensor.is_floating_point():
             problems.append(f"{name} has dtype {value.dtype}, not {tensor.dtype}")
         else:
-            with torch.no_grad():
-                tensor.data = value.clone() if small_file else value
+            tensor.data = value.clone()  # left mapped, it would follow a later write to the file
     problems += [f"{name} is unexpected" for name in stored]
     if problems:
         more = f" and {len(problems) - 5} more" if len(problems) > 5 else ""

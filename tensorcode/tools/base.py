@@ -12,11 +12,12 @@ from torch import Tensor, nn
 from tensorcode import checks
 from tensorcode.artifacts import hub
 from tensorcode.artifacts.documents import Documents, may_replace_card
-from tensorcode.artifacts.folder import current_file, inside_name, locked, replace_files
+from tensorcode.artifacts.folder import inside_name, locked, replace_files
 from tensorcode.artifacts.manifest import CARD, MANIFEST, RECORD, WEIGHTS, Manifest
+from tensorcode.artifacts.verification import verified_files
 from tensorcode.artifacts.weights import SizedBy, checksum, load_weights, save_weights
 from tensorcode.checks import Json
-from tensorcode.errors import InputError, NotFoundError, TensorCodeError, WeightsError
+from tensorcode.errors import InputError, TensorCodeError
 from tensorcode.files import PathLike, blaming, fingerprint, json_text
 from tensorcode.text.prompts import Prompts
 
@@ -114,7 +115,7 @@ class PretrainedModule(nn.Module):
                     f"{folder} holds a {manifest.tool:.80}, not a {cls.identity()}. "
                     "Choose that tool, or another artifact"
                 )
-            files = _verified_files(folder, manifest)
+            files = verified_files(folder, manifest)
             weights = files.pop(WEIGHTS)
             assets = {name: path.read_bytes() for name, path in files.items()}
             with blaming(folder / MANIFEST), SizedBy(weights):
@@ -165,13 +166,16 @@ class PretrainedModule(nn.Module):
         self,
         repo_id: str,
         *,
-        private: bool = False,
+        private: bool | None = None,
         revision: str | None = None,
         token: str | None = None,
         commit_message: str = "Upload TensorCode model",
         model_card: str | None = None,
     ) -> Any:
-        """Upload the artifact and nothing else, creating the repository if needed."""
+        """Upload the artifact and nothing else, creating the repository if needed.
+
+        Without `private`, a new repository follows its organisation's default, or else is public.
+        """
         if not isinstance(model_card, str | None):
             raise TypeError("model_card must be a string")
         with tempfile.TemporaryDirectory() as scratch:
@@ -196,16 +200,3 @@ def fill_defaults(config: Json, defaults: Json) -> None:
 def refuse_context(context: object) -> None:
     if context:
         raise InputError("context must be empty: everything a tool reads goes in its inputs")
-
-
-def _verified_files(folder: Path, manifest: Manifest) -> dict[str, Path]:
-    files = {name: current_file(folder, name) for name in (WEIGHTS, *manifest.asset_names())}
-    for name, path in files.items():
-        if not path.is_file():
-            raise NotFoundError(f"{path} is missing")
-        if name in manifest.checksums and checksum(path) != manifest.checksums[name]:
-            raise WeightsError(
-                f"{path} does not match its checksum: it is damaged or was replaced. "
-                f'If you replaced it on purpose, delete "checksums" from {MANIFEST}.'
-            )
-    return files

@@ -5,6 +5,7 @@ PyTorch's own distributed format is not used, as opening it unpickles its metada
 """
 
 import shutil
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,9 @@ SHARDS = "tensorcode_shards"
 
 def read_checkpoint(path: Path, *, mmap: bool = False) -> dict[str, Any]:
     try:
+        with zipfile.ZipFile(path) as archive:  # PyTorch writes checksums, but does not read them
+            if damaged := archive.testzip():
+                raise ValueError(f"{damaged} does not match its checksum")
         checkpoint: dict[str, Any] = torch.load(path, "cpu", weights_only=True, mmap=mmap)
     except Exception as error:  # a damaged archive fails in many ways
         cause = str(error).split("\n")[0]

@@ -129,9 +129,6 @@ class TrainingModule(LightningModule):
 
     # A step.
 
-    def transfer_batch_to_device(self, batch: Any, *_: Any, **__: Any) -> Any:
-        return batch  # each piece moves when its turn comes
-
     def on_train_batch_start(self, batch: Step, batch_idx: int) -> None:
         trainer, window = self.trainer, self.trainer.accumulate_grad_batches
         number = trainer.global_step * window + batch_idx % window

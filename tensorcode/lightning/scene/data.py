@@ -32,7 +32,7 @@ class SceneData(ToolData, Protocol):
 
 def cases(tool: Scene, data: SceneData, split: str) -> Iterator[tuple[Case, Target]]:
     """A ranking Scene's records in the terms of a text ranker."""
-    labels = tool.default_inputs.get("candidates", [])
+    labels: Any = tool.default_inputs.get("candidates")
     for record in data.records(split):
         case = Case(record.inputs["question"], [], record.inputs.get("candidates", labels), [])
         yield case, Target([data.mode.target_index(record)], [1.0])
