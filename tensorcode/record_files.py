@@ -11,7 +11,7 @@ Record = TypeVar("Record")
 
 
 def as_json(record: Any) -> Json:
-    return {field.name: _data(getattr(record, field.name)) for field in fields(record)}
+    return {name: _data(getattr(record, name)) for name in field_names(record)}
 
 
 def _data(value: Any) -> Any:
@@ -21,7 +21,8 @@ def _data(value: Any) -> Any:
 
 
 def field_names(kind: Any) -> list[str]:
-    return [field.name for field in fields(kind)]
+    """Of those that are stored."""
+    return [field.name for field in fields(kind) if field.metadata.get("stored", True)]
 
 
 def record_from(kind: type[Record], stored: object, place: str) -> Record:

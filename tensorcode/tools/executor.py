@@ -57,21 +57,26 @@ class PlanExecutor:
     def __call__(self, state: Any, plan: ExecutablePlan) -> PlanExecutionResult:
         state, plan = strict_json(state, "state"), self.validate(plan)
         log: tuple[OutcomeExperience, ...] = ()
+        before: list[Any] = []
+
+        def result(reason: str, *errors: str) -> PlanExecutionResult:
+            return PlanExecutionResult(state, log, reason, errors, states_before=tuple(before))
+
         for rounds in range(self.max_steps):
             if rounds:
                 try:
                     following = self.replan(copy.deepcopy(ReplanRequest(state, plan, log, rounds)))
                     if following is None:
-                        return PlanExecutionResult(state, log, "abstained")
+                        return result("abstained")
                     plan = self.validate(following)
                 except Exception as error:
-                    message = f"{type(error).__name__}: {error}"
-                    return PlanExecutionResult(state, log, "policy_error", (message,))
+                    return result("policy_error", f"{type(error).__name__}: {error}")
+            before.append(copy.deepcopy(state))
             outcome, experience = self._first_step(state, plan)
             state, log = outcome.state, (*log, experience)
             if outcome.done:
-                return PlanExecutionResult(state, log, "completed")
-        return PlanExecutionResult(state, log, "budget_exhausted")
+                return result("completed")
+        return result("budget_exhausted")
 
     def _first_step(
         self, state: Any, plan: ExecutablePlan

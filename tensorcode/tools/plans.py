@@ -1,8 +1,10 @@
 """The records of running a plan: its steps, what each was seen to do, and the saved result."""
 
 import json
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self
 
 from tensorcode import checks
@@ -12,7 +14,12 @@ from tensorcode.files import PathLike, blaming, read_json, write_json
 from tensorcode.record_files import as_json, field_names, records_from
 
 _VERSION = 1
+STATES_SUFFIX = ".states"
 STOP_REASONS = ("completed", "abstained", "policy_error", "budget_exhausted")
+
+
+def states_path(result: PathLike) -> Path:
+    return Path(f"{os.fspath(result)}{STATES_SUFFIX}")
 
 
 def strict_json(value: Any, name: str) -> Any:
@@ -89,18 +96,40 @@ class PlanExecutionResult:
     experiences: tuple[OutcomeExperience, ...]
     stop_reason: str
     policy_errors: tuple[str, ...] = ()
+    #: The state before each step, where known. A result's file has no room for more fields, so
+    #: these are saved beside it.
+    states_before: tuple[Any, ...] = field(
+        default=(), kw_only=True, compare=False, repr=False, metadata={"stored": False}
+    )
 
     def save(self, path: PathLike) -> None:
         strict_json(self.state, "state")
         stored = {"version": _VERSION} | as_json(self)
         self.restored(stored)
         write_json(path, stored)
+        if self.states_before:
+            steps = [experience.source_id for experience in self.experiences]
+            states = dict(zip(steps, self.states_before, strict=True))
+            write_json(states_path(path), {"version": _VERSION, "states": states})
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         stored = read_json(path)
         with blaming(path):
-            return cls.restored(stored)
+            result = cls.restored(stored)
+        return result.with_states_of(path)
+
+    def with_states_of(self, path: PathLike) -> Self:
+        """With the states that lie beside this file, unless they are of another result."""
+        if not (file := states_path(path)).is_file():
+            return self
+        stored = read_json(file)
+        with blaming(file):
+            stored = checks.fields(stored, "the file", ("version", "states"), optional=())
+            checks.choice(stored["version"], "version", [_VERSION])
+            states = checks.fields(stored["states"], "states")
+        is_own = list(states) == [experience.source_id for experience in self.experiences]
+        return replace(self, states_before=tuple(states.values())) if is_own else self
 
     @classmethod
     def restored(cls, value: object) -> Self:
