@@ -12,7 +12,6 @@ from tensorcode.agent.model import SMALL_VOCABULARY
 from tensorcode.agent.transcript import READ, TEXT, encode_turns, record_turns
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.files import blaming
 from tensorcode.lightning.contract import Step
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged, offsets_of, runs
 
@@ -33,6 +32,11 @@ from .tables import TableWriter
 _MOST_PASSAGES = 250  # for validation: about a million characters
 
 
+def _with_sound_turns(record: Record) -> Record:
+    record_turns(record.inputs, with_tools=True)
+    return record
+
+
 class AgentDataModule(ToolDataModule):
     """A split's tokens lie end to end, and a batch is a set of windows onto them.
 
@@ -45,10 +49,8 @@ class AgentDataModule(ToolDataModule):
         elif labelled and is_plain_text(source, self.columns):
             yield from document_records(source, self.columns)
         else:
-            for record in conversation_records(source, self.columns, labelled=labelled):
-                with blaming(record.place):
-                    record_turns(record.inputs, with_tools=True)
-                yield record
+            records = conversation_records(source, self.columns, labelled=labelled)
+            yield from source.each(records, _with_sound_turns)
 
     def load_records(self) -> None:
         super().load_records()

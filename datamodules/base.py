@@ -1,9 +1,10 @@
 """The DataModule that every tool's extends: file → checked records → token ids → steps."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,24 @@ import numpy as np
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.files import PathLike
+from tensorcode.files import PathLike, fingerprint
 from tensorcode.networks.batches import Array
 
 from .cache import cache_root, code_fingerprint, prepared
+from .labels import UNLABELLED, refuse_unlabelled, unseen, with_hints
+from .layouts.labels import label_key
 from .loaders import StepDataModule
-from .reading import Source
+from .reading import Inputs, Options, Source, Unreadable
+from .reading.inputs import names_of
+from .reading.options import checked_mapping
+from .reading.plan import NO_LABEL, Plan, listed, published
 from .record import Record
-from .record_store import TABLE, RecordSet, write_records
-from .splits import normalised, validation_mask, why_none_is_spare
+from .record_store import TABLE, RecordSet, keys_of, write_records
+from .splits import bare_text, normalised, spaced_text, validation_mask, why_none_is_spare
 from .tables import Table, open_tables
+
+#: A file, a folder or a Hub dataset, or several.
+Names = PathLike | Sequence[PathLike]
 
 
 @dataclass(frozen=True)
@@ -38,11 +47,19 @@ class ToolDataModule(StepDataModule):
 
     def __init__(
         self,
-        train: PathLike | None = None,
-        val: PathLike | None = None,
-        test: PathLike | None = None,
+        train: Names | None = None,
+        val: Names | None = None,
+        test: Names | None = None,
         *,
         columns: Mapping[str, str] | None = None,
+        header: Sequence[str] | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
+        ignore_columns: Sequence[str] | None = None,
+        min_score: float | None = None,
+        skip_bad_rows: bool | None = None,
+        allow_target_in_prompt: bool | None = None,
+        publish_sources: bool | None = None,
         batch_size: int = 32,
         micro_batch_size: int | None = None,
         val_fraction: float = 0.1,
@@ -52,13 +69,23 @@ class ToolDataModule(StepDataModule):
     ) -> None:
         super().__init__(batch_size, micro_batch_size, num_workers, seed)
         given = {"train": train, "val": val, "test": test}
-        self.sources = {split: str(name) for split, name in given.items() if name is not None}
+        self.sources = {s: names_of(n, f"data.{s}") for s, n in given.items() if n is not None}
         self.columns = checks.fields(checks.plain(columns or {}), "data.columns")
+        self.reading_options = Options.of(
+            {"header": header, "encoding": encoding, "sheet": sheet, "min_score": min_score}
+            | {"ignore_columns": ignore_columns, "skip_bad_rows": skip_bad_rows}
+            | {"allow_target_in_prompt": allow_target_in_prompt}
+        )
+        self.publish_sources = checks.boolean(publish_sources or False, "data.publish_sources")
         self.val_fraction = checks.number(val_fraction, "data.val_fraction", 1e-6, 0.5)
         self.cache_dir = Path(cache_dir) if cache_dir else cache_root()
         self.record_sets: dict[str, RecordSet] = {}
         self.encoded: dict[str, Encoded] = {}
         self.tool: Any = None
+        self._cuts_as_0_2 = False
+        #: For each held-out split, its rows by label that the tool does not know.
+        self.unseen_labels: dict[str, Counter[str]] = {}
+        self._known_labels: list[str] = []
 
     # What a tool's DataModule supplies.
 
@@ -74,6 +101,9 @@ class ToolDataModule(StepDataModule):
 
     # What it may change.
 
+    def source(self, name: str, split: str, *, in_step: bool = False) -> Source:
+        return Source(name, split, self.reading_options, in_step=in_step)
+
     def needs_labels(self, source: Source) -> bool:
         return True
 
@@ -87,7 +117,7 @@ class ToolDataModule(StepDataModule):
 
     def duplicate_key(self, record: Record) -> str:
         """Equal for records that ask the same thing."""
-        return normalised(record.inputs)
+        return normalised(record.inputs, spaced_text if self._cuts_as_0_2 else bare_text)
 
     def stratum(self, record: Record) -> str:
         """The class, if validation rows should be drawn from each in proportion."""
@@ -98,7 +128,11 @@ class ToolDataModule(StepDataModule):
 
     def notes(self) -> list[str]:
         """Sentences about the data for the card and the terminal."""
-        return []
+        return [
+            f"{labels.total():,} of {len(self.record_sets[split]):,} {split} rows have a label "
+            "that does not occur in training, and count as misses."
+            for split, labels in self.unseen_labels.items()
+        ]
 
     # The shared machinery.
 
@@ -106,8 +140,33 @@ class ToolDataModule(StepDataModule):
     def splits(self) -> list[str]:
         return [split for split in ("train", "val", "test") if split in self.record_sets]
 
-    def source(self, split: str) -> Source:
-        return Source(self.sources[split], split)
+    def sources_of(self, split: str) -> list[Source]:
+        return [self.source(name, split) for name in self.sources[split]]
+
+    def follow(self, mapping: object) -> None:
+        """Read the columns that an artifact's `column_mapping` names, where `columns` does not."""
+        self.reading_options = replace(self.reading_options, followed=checked_mapping(mapping))
+        self.record_sets = {}
+
+    def column_mapping(self) -> Json:
+        """How the first split's columns were read, for the artifact."""
+        self.load_records()
+        plans = self.record_sets[self.splits[0]].plans
+        return {
+            "fields": {f: name for plan in reversed(plans) for f, name in plan.fields.items()},
+            "ignored": list(dict.fromkeys(name for plan in plans for name in plan.set_aside))[:100],
+        }
+
+    def read_as_in_0_2(self) -> None:
+        """Load the rows that a run of release 0.2 trained and validated on, or refuse."""
+        self._cuts_as_0_2, self.record_sets = True, {}
+        self.load_records()
+        for plan in (plan for records in self.record_sets.values() for plan in records.plans):
+            if plan.choices:
+                raise InputError(
+                    f"this run began under release 0.2, which read {plan.label} differently. "
+                    f"{plan.choices[0]} Choose another output_dir to start over."
+                )
 
     def load_records(self) -> None:
         """Read and check every file, and cut a validation split if none was given."""
@@ -115,28 +174,45 @@ class ToolDataModule(StepDataModule):
             return
         if not self.sources:
             raise InputError("no data was given: set data.train=FILE")
-        sets = {split: self._stored(self.source(split)) for split in self.sources}
+        sets = {split: self._stored(self.sources_of(split)) for split in self.sources}
         if "train" in sets and "val" not in sets:
             sets["train"], sets["val"] = self.cut_validation(sets["train"])
         self.record_sets = sets
 
-    def _stored(self, source: Source) -> RecordSet:
-        sha256, labelled = source.sha256(), self.needs_labels(source)
+    def _stored(self, sources: Sequence[Source]) -> RecordSet:
+        """Each path is read in its own layout."""
+        digests, label = [s.sha256() for s in sources], ", ".join(s.label for s in sources)
+
+        def records(source: Source) -> Iterator[Record]:
+            source.begin()
+            return source.read_by(partial(self.read, labelled=self.needs_labels(source)))
 
         def write(folder: Path) -> Json:
-            records = self.read(source, labelled=labelled)
-            write_records(records, folder, source.label, self.duplicate_key, self.stratum)
-            return {}
+            every = chain.from_iterable(map(records, sources))
+            try:
+                write_records(every, folder, label, self.duplicate_key, self.stratum)
+            finally:  # it also explains an error that a half-written file has caused
+                for source in sources:
+                    source.digests.refuse_changes()
+            return {"plans": [asdict(source.listed_plan()) for source in sources]}
 
-        key = [sha256, source.label, source.split, labelled, self.columns, self.reading_key(source)]
-        folder, _ = prepared(self.cache_dir, [code_fingerprint(self), key], write)
-        table = Table(folder / TABLE)
-        return RecordSet(table, np.arange(len(table)), sha256, source.label)
+        keys = [
+            [asdict(s.listed_plan()), s.split, s.listing.class_names, self.needs_labels(s), own]
+            for s in sources
+            for own in [self.reading_key(s)]
+        ]
+        key = [digests, keys, self.columns, asdict(self.reading_options), self._cuts_as_0_2]
+        folder, facts = prepared(self.cache_dir, [code_fingerprint(self), key], write)
+        table, plans = Table(folder / TABLE), [Plan(**plan) for plan in facts["plans"]]
+        sha256 = digests[0] if len(digests) == 1 else fingerprint(digests)
+        return RecordSet(table, np.arange(len(table)), sha256, label, plans)
 
     def cut_validation(self, whole: RecordSet) -> tuple[RecordSet, RecordSet]:
         duplicates, groups = whole.keys("duplicate"), whole.keys("group")
-        strata = self.validation_strata(whole)
-        held_out = validation_mask(duplicates, groups, strata, self.val_fraction, self.seed)
+        strata, share = self.validation_strata(whole), self.val_fraction
+        held_out = validation_mask(
+            duplicates, groups, strata, share, self.seed, keep_strata=not self._cuts_as_0_2
+        )
         if not held_out.any():
             raise InputError(f"{whole.label} {why_none_is_spare(duplicates, groups, strata)}")
         return replace(whole, rows=whole.rows[~held_out]), replace(whole, rows=whole.rows[held_out])
@@ -145,15 +221,39 @@ class ToolDataModule(StepDataModule):
         """Tokenise every split for this tool, or find it already done."""
         self.load_records()
         self.tool = tool
-        shared_key = [code_fingerprint(self), self.encoding_key()]
+        shared_key = [code_fingerprint(self), self.encoding_key(), self.publish_sources]
         for split in self.splits:
             key = [shared_key, split, self.record_sets[split].identity]
-            folder, facts = prepared(self.cache_dir, key, partial(self._encode_with_sources, split))
+            folder, facts = prepared(self.cache_dir, key, partial(self._encode, split))
             self.encoded[split] = Encoded(folder, open_tables(folder), facts)
 
-    def _encode_with_sources(self, split: str, folder: Path) -> Json:
-        sources = self.record_sets[split].feedback_sources()
+    def _encode(self, split: str, folder: Path) -> Json:
+        sources = self.record_sets[split].feedback_sources() if self.publish_sources else {}
         return {"feedback_sources": sources} | self.encode(split, folder)
+
+    def compare_labels(self, known: Sequence[str]) -> None:
+        """Count the held-out rows whose class is none of these, and leave out the unlabelled."""
+        self.unseen_labels, self._known_labels = {}, list(known)
+        for split in (split for split in self.splits if known and split != "train"):
+            records, labels = self.record_sets[split], self.strata(split)
+            refuse_unlabelled(labels, known, records.label)
+            new = unseen(labels, known)
+            for label in [label for label in new if label_key(label) == UNLABELLED]:
+                marked = records.keys("stratum") == keys_of([label])[0]
+                first = next(records.at([int(marked.argmax())]))
+                records.plans[0].leave_out(NO_LABEL, first.place, new.pop(label))
+                records = self.record_sets[split] = replace(records, rows=records.rows[~marked])
+            if new.total() == len(records):
+                raise InputError(
+                    f"no label of {records.label} occurs in training: it has "
+                    f"{with_hints(new, known)}, and training has {listed(map(repr, known))}. "
+                    "Name the column of labels with data.columns.target=COLUMN."
+                )
+            self.unseen_labels |= {split: new} if new else {}
+
+    def not_in_train(self, split: str) -> Counter[str]:
+        """Rows by class, of the classes that the training rows lack."""
+        return unseen(self.strata(split), self.strata("train" if "train" in self.splits else split))
 
     def strata(self, split: str) -> Counter[str]:
         """Rows by class, in order of name; empty where records have none."""
@@ -175,9 +275,29 @@ class ToolDataModule(StepDataModule):
         records = self.record_sets[split]
         return iter(records) if rows is None else records.at(rows)
 
+    def inputs(self, names: Names) -> Inputs:
+        """What to predict on: a record for each row, or an `Unreadable` in its place."""
+        sources = [self.source(name, "test", in_step=True) for name in names_of(names, "input")]
+        return Inputs(sources, partial(self.read, labelled=False))
+
     def unlabelled(self, source: str) -> Iterator[Record]:
-        """Records to predict on, streamed from their file."""
-        return self.read(Source(source, "test"), labelled=False)
+        """The records of `inputs`, up to a row that gives none, which is an error."""
+        for item in self.inputs(source):
+            if isinstance(item, Unreadable):
+                raise InputError(item.error)
+            yield item
+
+    def reading_summary(self) -> list[str]:
+        """How each path was read, for the terminal."""
+        self.load_records()
+        lines = []
+        for split in self.sources:
+            for plan in self.record_sets[split].plans:
+                count = f"{plan.records:,} record{'s' * (plan.records != 1)}"
+                lines += plan.summary(f"{split}: {count} from {plan.label}")
+            if labels := self.unseen_labels.get(split):
+                lines.append(f"  {'not in train':<12} {with_hints(labels, self._known_labels)}")
+        return lines
 
     def describe(self) -> dict[str, Json]:
         """Each split for the evaluation record: counts and hashes, no text and no path."""
@@ -185,6 +305,7 @@ class ToolDataModule(StepDataModule):
         for split in self.splits:
             records = self.record_sets[split]
             facts: Json = {"rows": len(records), "sha256": records.sha256}
+            facts["reading"] = published(records.plans)
             if split not in self.sources:
                 facts["cut_from"] = "train"
             if split != "train" and "train" in self.splits:

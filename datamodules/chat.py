@@ -12,13 +12,13 @@ import torch
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.files import PathLike, blaming
+from tensorcode.files import blaming
 from tensorcode.lightning.chatbot.prediction import prompt_tokens
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.chatbot import Chatbot
 
-from .base import ToolDataModule
+from .base import Names, ToolDataModule
 from .coverage import DEFAULT_UNKNOWN_LIMIT, checked_unknown_limit, unknown_share
 from .layouts.conversations import COLUMNS, conversation_records, is_supervised
 from .layouts.experiences import feedback_of, is_experience
@@ -37,7 +37,7 @@ class ChatDataModule(ToolDataModule):
 
     def __init__(
         self,
-        *splits: PathLike | None,
+        *splits: Names | None,
         max_unknown_share: float = DEFAULT_UNKNOWN_LIMIT,
         **options: Any,
     ) -> None:
@@ -53,14 +53,8 @@ class ChatDataModule(ToolDataModule):
         if is_experience(source.first(Columns(COLUMNS, self.columns))):
             yield from _experience_records(source)
             return
-        for record in conversation_records(source, self.columns, labelled=labelled):
-            for index, message in enumerate(record.inputs["messages"]):
-                if "calls" in message or message["role"] == "tool":
-                    raise InputError(
-                        f"{record.place}: messages[{index}] is a tool call or its result, and a "
-                        "Chatbot has no tools. Train on such conversations with tool=agent."
-                    )
-            yield record
+        records = conversation_records(source, self.columns, labelled=labelled)
+        yield from source.each(records, _without_tools)
 
     def duplicate_key(self, record: Record) -> str:
         if "messages" in record.inputs:  # the same question, whatever the answer
@@ -156,6 +150,16 @@ class ChatDataModule(ToolDataModule):
                 if (share := unknown_share(facts)) > 0.01:
                     notes.append(f"{share:.0%} of the tokens in {split} {side} are unknown ones.")
         return notes
+
+
+def _without_tools(record: Record) -> Record:
+    for index, message in enumerate(record.inputs["messages"]):
+        if "calls" in message or message["role"] == "tool":
+            raise InputError(
+                f"messages[{index}] is a tool call or its result, and a Chatbot has no tools. "
+                "Train on such conversations with tool=agent."
+            )
+    return record
 
 
 def _turns(record: Record, max_turns: int) -> Iterator[Record]:

@@ -10,7 +10,9 @@ from tensorcode.errors import InputError
 from tensorcode.tools.ranker import Ranker
 from tensorcode.tools.ranking_inputs import HYPOTHESES, Case, Target, feedback_target
 
-from .layouts.feedback import feedback_records, unknown_label
+from .labels import refuse_joined, refuse_twins, refuse_unlabelled
+from .layouts.feedback import feedback_records
+from .layouts.labels import label_key
 from .ranking import RankingDataModule
 from .reading import Source
 from .record import Record
@@ -44,6 +46,19 @@ class FeedbackDataModule(RankingDataModule):
     def stratum(self, record: Record) -> str:
         return "" if "hypotheses" in record.inputs else record.target or ""
 
+    def load_records(self) -> None:
+        if self.record_sets:
+            return
+        super().load_records()
+        labels = {split: self.strata(split) for split in self.splits}
+        every = {label for found in labels.values() for label in found}
+        for split, found in labels.items():
+            refuse_joined(found, every, self.record_sets[split].label)
+        if "train" in labels:
+            refuse_unlabelled(labels["train"], (), self.record_sets["train"].label)
+            for split in self.splits[1:]:
+                refuse_unlabelled(labels[split], labels["train"], self.record_sets[split].label)
+
     @cached_property
     def label_counts(self) -> Counter[str]:
         """Training rows by label, for a labelled table; empty for records."""
@@ -51,13 +66,19 @@ class FeedbackDataModule(RankingDataModule):
         labels = self.strata("train")
         if self.teacher and "hypotheses" not in next(self.records("train")).inputs:
             labels.update({label["id"]: 0 for label in self.teacher.tool.labels})
-        if self.label_case == "refuse":
-            _refuse_case_twins(labels, self.sources["train"])
+        refuse_twins(labels, self.record_sets["train"].label, by_case=self.label_case == "refuse")
         return labels
 
     def attach(self, tool: Ranker) -> None:
         self.load_records()
-        self._label_index = {label["id"]: index for index, label in enumerate(tool.labels)}
+        known = [label["id"] for label in tool.labels]
+        self._label_index = {label_key(label): index for index, label in enumerate(known)}
+        self._label_index |= {label: index for index, label in enumerate(known)}
+        self.compare_labels(known)
+        for split, labels in self.unseen_labels.items() if self.label_case == "refuse" else ():
+            lower = {label.lower() for label in labels}
+            twins = [label for label in known if label.lower() in lower]
+            refuse_twins([*twins, *labels], self.record_sets[split].label, by_case=True)
         self._weights = self._class_weights()
         super().attach(tool)
 
@@ -69,9 +90,9 @@ class FeedbackDataModule(RankingDataModule):
             return feedback_target(record.target, case.candidate_ids)
         if not self._label_index:
             raise InputError("the record lacks the field 'hypotheses', and the tool has no labels")
-        if record.target not in self._label_index:
-            raise unknown_label(record.target, self._label_index)
-        return Target([self._label_index[record.target]], [1.0])
+        index = self._label_index.get(record.target)
+        index = self._label_index.get(label_key(record.target)) if index is None else index
+        return Target([], []) if index is None else Target([index], [1.0])  # none is a sure miss
 
     def weight_of(self, record: Record) -> float:
         return record.weight * (self._weights.get(_class_of(record), 1.0) if self._weights else 1)
@@ -98,13 +119,3 @@ def _class_of(record: Record) -> str:
     ids: list[str] = [hypothesis["id"] for hypothesis in record.inputs["hypotheses"]]
     indices, shares = feedback_target(record.target, ids)
     return ids[indices[shares.index(max(shares))]]
-
-
-def _refuse_case_twins(labels: Counter[str], file: str) -> None:
-    spelling: dict[str, str] = {}
-    for label in labels:
-        if (twin := spelling.setdefault(label.lower(), label)) != label:
-            raise InputError(
-                f"{file}: the labels {twin!r:.60} and {label!r:.60} differ only in letter case. "
-                "Set data.label_case=lower if they mean the same, or data.label_case=keep if not."
-            )

@@ -39,10 +39,8 @@ class QuestionDataModule(ToolDataModule):
     max_cost = 49_152
 
     def read(self, source: Source, *, labelled: bool = True) -> Iterator[Record]:
-        for record in answer_records(source, self.columns, labelled=labelled):
-            if record.inputs.pop("conversation_context", None):
-                raise InputError(f"{record.place}: this job takes no conversation_context")
-            yield record
+        records = answer_records(source, self.columns, labelled=labelled)
+        return source.each(records, _without_dialogue)
 
     def encoding_key(self) -> Any:
         return [*super().encoding_key(), weights_digest(self.tool.investigator)]
@@ -126,6 +124,12 @@ class QuestionDataModule(ToolDataModule):
             for split, encoded in self.encoded.items()
             if encoded.facts["truncated_answers"]
         ]
+
+
+def _without_dialogue(record: Record) -> Record:
+    if record.inputs.pop("conversation_context", None):
+        raise InputError("this job takes no conversation_context")
+    return record
 
 
 def _answer_prompt(bot: Chatbot, record: Record) -> str:

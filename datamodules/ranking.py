@@ -144,7 +144,7 @@ class RankingDataModule(ToolDataModule):
                     cost=costs,
                 )
                 next_set += int(own.sum())
-                unlabelled += sum(not target.indices for target in targets)
+                unlabelled += sum(record.target is None for record, _ in chunk)
         return numbering.counts.facts() | ({"unlabelled_rows": unlabelled} if unlabelled else {})
 
     def _encodable(self, record: Record, case: Case) -> tuple[CaseTexts, Target]:
@@ -172,7 +172,7 @@ class RankingDataModule(ToolDataModule):
             self.max_cost = 4_096 if tool.device.type == "cpu" else 32_768
 
     def notes(self) -> list[str]:
-        return coverage_notes(self.facts_by_split)
+        return [*super().notes(), *coverage_notes(self.facts_by_split)]
 
     def collate(self, split: str, rows: Array, padding: Padding) -> Batch:
         tables, frozen = self.encoded[split].tables, self.frozen.get(split)

@@ -18,6 +18,10 @@ class Record:
     weight: float = 1.0
     id: str | None = None
 
+    def filled(self) -> str:
+        """The names of the inputs that are not empty."""
+        return " ".join([name for name, value in self.inputs.items() if value])
+
 
 def record_from(fields: Mapping[str, Any], inputs: Json, target: Any, place: str) -> Record:
     """A record with the row's checked `source`, `group`, `weight` and `id`."""
@@ -34,6 +38,6 @@ def record_from(fields: Mapping[str, Any], inputs: Json, target: Any, place: str
 
 
 def _name(value: object, field: str) -> str | None:
-    if value is None or value == "":
+    if value is None or value == "" or value != value:  # pandas writes NaN
         return None
     return str(value) if type(value) is int else checks.identifier(value, field)

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -15,12 +15,14 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.networks.batches import Array
 
+from .reading.plan import Plan
 from .record import Record
 from .tables import Table, TableWriter, text_column
 
 Item = TypeVar("Item")
 TABLE = "records.arrow"
 _LISTED_SOURCES = 20
+_encode = json.JSONEncoder(check_circular=False).encode
 
 
 def chunks(items: Iterable[Item], size: int = 1024) -> Iterator[list[Item]]:
@@ -33,7 +35,7 @@ def weights_of(records: Iterable[Record]) -> Array:
     return np.fromiter((record.weight for record in records), np.float32)
 
 
-def _keys(texts: Iterable[str]) -> Array:
+def keys_of(texts: Iterable[str]) -> Array:
     return np.fromiter((xxhash.xxh3_64_intdigest(text.encode()) for text in texts), np.uint64)
 
 
@@ -49,14 +51,15 @@ def write_records(
         for chunk in chunks(records):
             count += len(chunk)
             weight += sum(record.weight for record in chunk)
-            duplicates = _keys(map(duplicate_key, chunk))
+            duplicates = keys_of(map(duplicate_key, chunk))
             grouped = np.array([record.group is not None for record in chunk])
             table.append(
                 record=text_column([_serialised(record) for record in chunk]),
                 duplicate=duplicates,
-                group=np.where(grouped, _keys(r.group or "" for r in chunk), duplicates),
-                stratum=_keys(map(stratum, chunk)),
-                source=_keys(record.source or "" for record in chunk),
+                group=np.where(grouped, keys_of(r.group or "" for r in chunk), duplicates),
+                stratum=keys_of(map(stratum, chunk)),
+                fields=keys_of(map(Record.filled, chunk)),
+                source=keys_of(record.source or "" for record in chunk),
             )
         if not count:
             raise InputError(f"{label} holds no records")
@@ -67,7 +70,7 @@ def write_records(
 
 
 def _serialised(r: Record) -> str:
-    return json.dumps([r.inputs, r.target, r.place, r.source, r.group, r.weight, r.id])
+    return _encode([r.inputs, r.target, r.place, r.source, r.group, r.weight, r.id])
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,7 @@ class RecordSet:
     rows: Array
     sha256: str  # of the file
     label: str
+    plans: Sequence[Plan] = ()  # one for each path
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -90,7 +94,7 @@ class RecordSet:
             yield Record(*json.loads(self.table.text("record", self.rows[index])))
 
     def keys(self, kind: str) -> Array:
-        """Each row's `duplicate`, `group`, `stratum` or `source` key."""
+        """Each row's `duplicate`, `group`, `stratum`, `fields` or `source` key."""
         return np.asarray(self.table.array(kind)[self.rows])
 
     def counts(self, kind: str, name_of: Callable[[Record], str]) -> Counter[str]:

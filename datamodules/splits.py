@@ -1,5 +1,9 @@
 """Cutting validation rows out of the training rows without leaking between them."""
 
+import re
+import unicodedata
+from collections.abc import Callable
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -9,19 +13,52 @@ from tensorcode.networks.batches import Array, offsets_of
 MAX_VALIDATION_ROWS = 5_000
 
 
-def normalised(inputs: object) -> str:
-    """JSON data as one string, blind to letter case, spacing and the order of keys."""
+class _Spelling(dict[int, int | None]):
+    """For `str.translate`: drops punctuation and spaces."""
+
+    def __missing__(self, code: int) -> int | None:
+        is_dropped = unicodedata.category(chr(code))[0] in "PZ" or chr(code).isspace()
+        return self.setdefault(code, None if is_dropped else code)
+
+
+_SPELLING = _Spelling()
+_ASCII_DROPPED = bytes(code for code in range(128) if _SPELLING[code] is None)
+_NUMBERS = re.compile("[0-9]+")
+
+
+def bare_text(text: str) -> str:
+    """Blind to letter case, spacing and punctuation, except where those part two numbers."""
+    text = text.casefold()
+    if text.isascii():
+        letters = text.encode().translate(None, _ASCII_DROPPED).decode()
+    else:
+        letters = text.translate(_SPELLING)
+    return letters if letters.isalpha() else " ".join((letters, *_NUMBERS.findall(text)))
+
+
+def spaced_text(text: str) -> str:
+    """Blind to letter case and spacing."""
+    return " ".join(text.casefold().split())
+
+
+def normalised(inputs: object, of_text: Callable[[str], str] = bare_text) -> str:
+    """JSON data as one string, blind to the order of keys."""
     if isinstance(inputs, dict):
-        return "\x1e".join(
-            f"{key}={normalised(inputs[key])}" for key in sorted(inputs) if inputs[key]
-        )
+        filled = [f"{key}={normalised(value, of_text)}" for key, value in inputs.items() if value]
+        return "\x1e".join(sorted(filled))
     if isinstance(inputs, list):
-        return "\x1f".join(map(normalised, inputs))
-    return " ".join(str(inputs).casefold().split())
+        return "\x1f".join([normalised(item, of_text) for item in inputs])
+    return of_text(str(inputs))
 
 
 def validation_mask(
-    duplicates: Array, groups: Array, strata: Array, fraction: float, seed: int
+    duplicates: Array,
+    groups: Array,
+    strata: Array,
+    fraction: float,
+    seed: int,
+    *,
+    keep_strata: bool = True,
 ) -> Array:
     """True for the rows to hold out. Each argument has one key a row.
 
@@ -40,7 +77,19 @@ def validation_mask(
     spare = np.flatnonzero((rank < counts[stratum] - 1) & (sizes <= len(cluster) / 2))
     spare = spare[np.argsort(turn[spare])]
     wanted = min(max(round(fraction * len(cluster)), 1), MAX_VALIDATION_ROWS)
-    return np.isin(cluster, spare[: np.searchsorted(np.cumsum(sizes[spare]), wanted) + 1])
+
+    def first_of(spare: Array) -> Array:
+        return np.isin(cluster, spare[: np.searchsorted(np.cumsum(sizes[spare]), wanted) + 1])
+
+    held_out = first_of(spare)
+    if keep_strata and not np.isin(strata[held_out], strata[~held_out]).all():
+        # A cluster has taken rows of other strata along. Each keeps the one whose turn comes last.
+        place = np.full(len(sizes), len(spare))
+        place[spare] = np.arange(len(spare))
+        by_turn = np.argsort(-place[cluster], kind="stable")
+        _, last = np.unique(strata[by_turn], return_index=True)
+        held_out = first_of(spare[~np.isin(spare, cluster[by_turn[last]])])
+    return held_out
 
 
 def why_none_is_spare(duplicates: Array, groups: Array, strata: Array) -> str:
@@ -49,6 +98,11 @@ def why_none_is_spare(duplicates: Array, groups: Array, strata: Array) -> str:
     if distinct > 1 and len(np.unique(groups)) == 1:
         return (
             "has all its records in one group, so none can be set aside for validation. "
+            "Give data.val=FILE, or ignore groups with data.columns.group=null."
+        )
+    if distinct > len(np.unique(groups)) and len(np.unique(strata)) > 1:
+        return (
+            "has no group that can be set aside for validation without taking all of a label. "
             "Give data.val=FILE, or ignore groups with data.columns.group=null."
         )
     if distinct > 2 and len(np.unique(strata)) >= distinct:

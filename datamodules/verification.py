@@ -10,12 +10,11 @@ import torch
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.files import PathLike
 from tensorcode.networks.batches import Array, Batch, Padding, TokenRows
 from tensorcode.networks.packing import pack
 from tensorcode.tools.nli_labels import LABELS, label_named
 
-from .base import ToolDataModule
+from .base import Names, ToolDataModule
 from .coverage import (
     DEFAULT_UNKNOWN_LIMIT,
     TokenCounts,
@@ -35,7 +34,7 @@ class VerificationDataModule(ToolDataModule):
 
     def __init__(
         self,
-        *splits: PathLike | None,
+        *splits: Names | None,
         label_names: Sequence[str] | None = None,
         max_unknown_share: float = DEFAULT_UNKNOWN_LIMIT,
         **options: Any,

@@ -10,7 +10,7 @@ from tensorcode.tools.cognition.verification import Claim, relevant_pieces
 from tensorcode.tools.investigator import Investigator
 from tensorcode.tools.verifier import JOINT_SEPARATOR, Pair
 
-from .layouts.conversations import UNANSWERABLE
+from .layouts.replies import UNANSWERABLE
 from .record import Record
 
 Lesson = tuple[Pair, str]  # with its label

@@ -9,7 +9,7 @@ from typing import Any
 
 from tensorcode import checks
 from tensorcode.checks import Json
-from tensorcode.files import blaming, fingerprint
+from tensorcode.files import fingerprint
 from tensorcode.tools.ranking_inputs import (
     HYPOTHESES,
     checked_candidates,
@@ -18,18 +18,26 @@ from tensorcode.tools.ranking_inputs import (
     outcome_target,
 )
 
-from ..reading import Columns, Row, Source, is_blank, read_value
+from ..reading import Columns, FileReading, Row, Source, is_blank, read_value
 from ..record import Record
-from .conversations import accepted_texts
 from .experiences import feedback_of, is_experience
-from .fields import OPTIONAL_COLUMNS, require_mapped, row_record, table_evidence, target_cell
+from .fields import OPTIONAL_COLUMNS, row_record, table_evidence, target_cell
 from .hotpotqa import is_hotpotqa, parse_question
+from .leaks import Leaks, pass_over_renderings
+from .replies import accepted_texts, holds_lists
 from .squad import is_squad, squad_rows
 
 COLUMNS = {
     "question": ("goal", "input", "query", "prompt", "task"),
     "target": ("answer", "answers", "output", "response", "hypothesis", "plan"),
+    **dict.fromkeys(("hypotheses", "plans", "conversation_context"), ()),
     **OPTIONAL_COLUMNS,
+}
+OUTRANKS = {
+    "question": ("task",),
+    "goal": ("task",),
+    "target": ("hypothesis", "plan"),
+    "answer": ("answers", "hypothesis", "plan"),
 }
 _TARGET_READERS: dict[str, Any] = {"hypotheses": feedback_target, "plans": outcome_target}
 
@@ -37,27 +45,43 @@ _TARGET_READERS: dict[str, Any] = {"hypotheses": feedback_target, "plans": outco
 def answer_records(
     source: Source, columns: Mapping[str, str], *, labelled: bool = True
 ) -> Iterator[Record]:
-    wanted = Columns(COLUMNS, columns, ("goal", "answer"))
-    for row in _rows(source, wanted, labelled):
-        wanted.require(row, "question", *("target",) * labelled)
-        with blaming(row.place):
-            record = _record(row, labelled)
-        yield record
+    wanted = Columns(COLUMNS, columns, OUTRANKS, imitates=True)
+    if (rows := _published_rows(source, wanted)) is not None:
+        yield from source.each(rows, lambda row: _record(row, labelled))
+        return
+    leaks = Leaks(source, "evidence")
+    for file in source.planned(wanted, labelled):
+        yield from _file_records(file, leaks)
+    leaks.finish()
 
 
-def _rows(source: Source, wanted: Columns, labelled: bool) -> Iterator[Row]:
+def _published_rows(source: Source, wanted: Columns) -> Iterator[Row] | None:
     first = source.first(wanted)
     if is_experience(first):
-        for inputs, texts, giver, place in feedback_of(source, "proposal"):
-            for text in texts if isinstance(texts, list) else [texts]:
-                yield _renamed(Row({**inputs, "target": text, "source": giver}, place, True))
-    elif is_hotpotqa(first):
-        yield from map(_hotpotqa_row, source.rows())
-    elif is_squad(first):
-        yield from (_renamed(one) for row in source.rows() for one in squad_rows(row))
-    else:
-        require_mapped(source, wanted, labelled)
-        yield from source.rows(wanted)
+        return (
+            _renamed(Row({**inputs, "target": text, "source": giver}, place, True))
+            for inputs, texts, giver, place in feedback_of(source, "proposal")
+            for text in (texts if isinstance(texts, list) else [texts])
+        )
+    if is_hotpotqa(first):
+        return source.each(source.published("HotpotQA", wanted), _hotpotqa_row)
+    return map(_renamed, squad_rows(source)) if is_squad(first) else None
+
+
+def _file_records(file: FileReading, leaks: Leaks) -> Iterator[Record]:
+    pass_over_renderings(file, "question")
+    file.is_ours = any(map(file.column, _TARGET_READERS))
+    has_lists = not file.is_ours and holds_lists(file)
+
+    def convert(row: Row) -> Record:
+        if has_lists:
+            row.fields["target"] = read_value(row.fields.get("target"), "target")
+        record = _record(row, file.labelled)
+        if record.target and not file.is_ours:
+            leaks.check(record.inputs["question"], record.target[0], row.place)
+        return record
+
+    return file.records(convert, "question", *("target",) * file.labelled)
 
 
 def _renamed(row: Row) -> Row:
@@ -74,7 +98,7 @@ def _hotpotqa_row(row: Row) -> Row:
 def _record(row: Row, labelled: bool) -> Record:
     fields = {key: value for key, value in row.fields.items() if not is_blank(value)}
     inputs = {
-        "question": fields["question"],
+        "question": fields.get("question"),
         "evidence": table_evidence(fields.get("evidence")),
     }
     if "conversation_context" in fields:
@@ -99,4 +123,4 @@ def _wanted_texts(fields: Json) -> list[str]:
             return checks.texts(
                 [listed[index]["text"] for index in best], "the observed candidates"
             )
-    return accepted_texts(fields["target"])
+    return accepted_texts(fields.get("target"))

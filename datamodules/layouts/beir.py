@@ -1,7 +1,7 @@
 """BEIR folders: `corpus`, `queries` and `qrels/<split>`, each in any readable format."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,9 @@ from tensorcode import checks
 from tensorcode.errors import InputError
 from tensorcode.files import blaming
 
-from ..reading import Columns, Row, Source, is_blank, read_number
-from ..reading.formats import SPLIT_NAMES, data_files
+from ..reading import Columns, Options, Row, Source, is_blank, read_number
+from ..reading.folders import Listing, data_files
+from ..reading.request import SPLIT_NAMES
 from ..record import Record
 
 _TEXTS = Columns(
@@ -35,35 +36,44 @@ class Beir:
             folder, judgements = path, _file_named(path / "qrels", SPLIT_NAMES[source.split])
         else:
             return None
-        return cls(judgements, _file_named(folder, ["queries"]), _file_named(folder, ["corpus"]))
+        beir = cls(judgements, _file_named(folder, ["queries"]), _file_named(folder, ["corpus"]))
+        source.listing = Listing(list(astuple(beir)), root=folder)  # all three are hashed
+        return beir
 
-    def records(self) -> Iterator[Record]:
-        """One for each query with a relevant document. Documents judged 0 are its negatives."""
-        judged = self._judged()
-        queries = _texts_by_id(self.queries, judged)
-        documents = _texts_by_id(self.corpus, {id_ for found in judged.values() for id_ in found})
+    def records(self, source: Source) -> Iterator[Record]:
+        """One for each query with a relevant document. Documents judged 0 are its negatives.
+
+        `own` is the document that has the query's id, which BEIR drops from that query's results.
+        """
+        plan, options = source.plan, Options(encoding=source.options.encoding)
+        plan.layout, judged = "BEIR", self._judged(options)
+        queries = _texts_by_id(Source(self.queries, options=options), judged)
+        named = {*judged, *(id_ for found in judged.values() for id_ in found)}
+        documents = _texts_by_id(Source(self.corpus, options=options), named)
+        least = source.options.min_score or 0
         for query, found in judged.items():
             gains: dict[str, float] = {}
             for document, (gain, place) in found.items():
-                if query not in queries:
-                    raise InputError(f"{place}: query-id {query!r:.60} is not in {self.queries}")
-                if document not in documents:
-                    raise InputError(f"{place}: corpus-id {document!r:.60} is not in {self.corpus}")
-                gains[documents[document]] = max(gain, gains.get(documents[document], gain))
-            gains.pop("", None)  # a few published corpora hold empty documents
-            if positives := {text: gain for text, gain in gains.items() if gain > 0}:
-                with blaming(place):
-                    inputs = {"query": checks.text(queries[query], "the query's text")}
+                if not queries.get(query):
+                    plan.leave_out("judging a query that is missing or blank", place)
+                elif not documents.get(document):
+                    plan.leave_out("judging a document that is missing or blank", place)
+                else:
+                    gains[documents[document]] = max(gain, gains.get(documents[document], gain))
+            if positives := {
+                text: gain for text, gain in gains.items() if gain > 0 and gain >= least
+            }:
                 target = {
                     "positives": list(positives),
                     "gains": list(positives.values()),
                     "negatives": [text for text in gains if text not in positives],
+                    "own": documents.get(query, ""),
                 }
-                yield Record(inputs, target, place, id=query)
+                yield Record({"query": queries[query]}, target, place, id=query)
 
-    def _judged(self) -> dict[str, dict[str, tuple[float, str]]]:
+    def _judged(self, options: Options) -> dict[str, dict[str, tuple[float, str]]]:
         judged: dict[str, dict[str, tuple[float, str]]] = {}
-        for row in Source(self.judgements).rows(_JUDGEMENTS):
+        for row in Source(self.judgements, options=options).rows(_JUDGEMENTS):
             with blaming(row.place):
                 fields = checks.fields(row.fields, "the row", ("query-id", "corpus-id", "score"))
                 gain = read_number(fields["score"], "score")
@@ -76,7 +86,12 @@ class Beir:
 
 def corpus_texts(source: Source) -> Iterator[str]:
     """The documents of a file of texts, each after its title if it has one."""
-    return filter(None, map(_titled, source.rows(_TEXTS)))
+    return filter(None, map(_titled, _text_rows(source)))
+
+
+def _text_rows(source: Source) -> Iterator[Row]:
+    """No row of a corpus is an example, so nothing in it is a verdict."""
+    return (row for file in source.planned(_TEXTS) for row in file.rows(judged=False))
 
 
 def _titled(row: Row) -> str:
@@ -86,8 +101,8 @@ def _titled(row: Row) -> str:
         return " ".join(checks.text(fields[key], key) for key in parts)
 
 
-def _texts_by_id(path: Path, wanted: Collection[str]) -> dict[str, str]:
-    rows = Source(path).rows(_TEXTS)
+def _texts_by_id(source: Source, wanted: Collection[str]) -> dict[str, str]:
+    rows = _text_rows(source)
     return {id_: _titled(row) for row in rows if (id_ := str(row.fields.get("id"))) in wanted}
 
 

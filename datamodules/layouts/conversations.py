@@ -4,61 +4,65 @@ Every record's inputs are `messages` (see messages.py) and, where the file lists
 Its target lists the accepted texts of the last message, if that is the assistant's.
 """
 
-import json
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.files import blaming, fingerprint
+from tensorcode.files import fingerprint
 
-from ..reading import Columns, Row, Source, is_blank, read_value
+from ..reading import Columns, FileReading, LeftOut, Row, Source, Unclear, is_blank, read_value
+from ..reading.columns import is_among
+from ..reading.plan import blank_reason
+from ..reading.verdicts import Verdicts, truth
 from ..record import Record
-from .fields import require_mapped, row_record
+from .fields import row_record
 from .hotpotqa import is_hotpotqa, parse_question
-from .messages import checked_messages, checked_tools
+from .leaks import Leaks, pass_over_renderings
+from .messages import checked_messages, checked_tools, is_messages
+from .replies import accepted_texts, as_text, holds_lists
 from .squad import is_squad, squad_rows
 
+_REPLIES = ("output", "response", "answer", "completion", "reply", "chosen")
 COLUMNS = {
     "messages": ("conversations", "conversation"),
     "input": ("prompt", "question", "query", "user", "message", "text", "article", "document"),
-    "target": (
-        *("output", "response", "answer", "answers", "completion", "reply", "assistant"),
-        "summary",
-    ),
+    "target": (*_REPLIES, "answers", "assistant", "summary"),
     "system": ("system_prompt",),
     "context": ("passage",),
     "tools": ("functions",),
     **dict.fromkeys(("instruction", "history", "source", "group", "weight", "id"), ()),
 }
-PREFERRED = ("prompt", "question", "output", "response", "answer")
-#: The reply taught for a SQuAD question that its paragraph does not answer.
-UNANSWERABLE = "unanswerable"
+OUTRANKS = {
+    **dict.fromkeys(("input", "prompt", "question", "query", "message", "text"), ("user",)),
+    **dict.fromkeys(("target", *_REPLIES), ("answers", "assistant", "summary")),
+}
+_TRANSCRIPT = re.compile(
+    r"\b(human|user|instruction) ?:.*\b(assistant|response|bot) ?:"
+    r"|\[/INST\]|<\|(im_start|assistant)",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def conversation_records(
     source: Source, columns: Mapping[str, str], *, labelled: bool = True
 ) -> Iterator[Record]:
     """Checked conversations. Unless `labelled`, they need not hold any assistant turn."""
-    wanted = Columns(COLUMNS, columns, PREFERRED)
-    for row in _rows(source, wanted, labelled):
-        if "messages" not in row.fields:
-            needed = () if "instruction" in row.fields else ("input",)
-            wanted.require(row, *needed, *("target",) * labelled)
-        with blaming(row.place):
-            record = _record(row, labelled)
-        yield record
-
-
-def _rows(source: Source, wanted: Columns, labelled: bool) -> Iterator[Row]:
+    wanted = Columns(COLUMNS, columns, OUTRANKS, imitates=True)
     first = source.first(wanted)
     if is_hotpotqa(first):
-        return map(_hotpotqa_row, source.rows())
-    if is_squad(first):
-        return (question for row in source.rows() for question in squad_rows(row))
-    require_mapped(source, wanted, labelled)
-    return source.rows(wanted)
+        rows = source.published("HotpotQA", wanted)
+        yield from source.each(rows, lambda row: _record(_hotpotqa_row(row), labelled))
+    elif is_squad(first):
+        yield from source.each(squad_rows(source), lambda row: _record(row, labelled))
+    else:
+        leaks = Leaks(source, "context")
+        for file in source.planned(wanted, labelled):
+            yield from _file_records(file, leaks)
+        leaks.finish()
 
 
 def _hotpotqa_row(row: Row) -> Row:
@@ -68,30 +72,141 @@ def _hotpotqa_row(row: Row) -> Row:
     return row._replace(fields=fields | {"context": "\n".join(passages)})
 
 
-def _record(row: Row, labelled: bool) -> Record:
+def _file_records(file: FileReading, leaks: Leaks) -> Iterator[Record]:
+    _decide_columns(file)
+    is_preferred = is_among(file.column("target") or "", ["chosen"])
+    if is_preferred:
+        file.plan.choose("Only the chosen reply is taught, and not the turns before it.")
+    nested = [f for f in ("input", "target") if _holds_messages(file, f)]
+    nested += ["target"] * holds_lists(file)
+    verdicts = None if file.source.in_step else file.verdicts
+
+    def convert(row: Row) -> Record:
+        for field in nested:
+            row.fields[field] = read_value(row.fields.get(field), field)
+        record = _record(row, file.labelled, verdicts, last_only=is_preferred)
+        if record.target:
+            leaks.check(_bare_prompt(record, row), record.target[0], row.place)
+        return record
+
+    return file.records(convert)
+
+
+def _decide_columns(file: FileReading) -> None:
+    schema = file.schema
+    for name in schema.rivals("target"):  # `chosen` may also be a flag beside the reply
+        if is_among(name, ["chosen"]) and all(truth(c) is not None for c in schema.cells(name)):
+            schema.pass_over(name)
+    if not file.column("messages"):
+        pass_over_renderings(file, "input")
+        _refuse_transcripts(file)
+        needs = () if file.column("instruction") else ("input",)
+        file.require(*needs, *("target",) * file.labelled, advice="Give a column of replies")
+        return
+    is_in_all = len(file.cells("messages")) == len(file.sample)
+    if is_in_all:
+        schema.pass_over(
+            *(n for f in ("input", "instruction", "history") for n in schema.rivals(f))
+        )
+        schema.pass_over(*schema.rivals("context"))
+    column = file.column("target")
+    if column and "target" not in schema.wanted.chosen and not is_among(column, ["chosen"]):
+        pairs = zip(schema.cells(file.column("messages")), schema.cells(column), strict=True)
+        if file.labelled and any(_ends_otherwise(*pair) for pair in pairs):
+            raise Unclear(
+                f"{file.sample[0].place}: {file.column('messages')!r} ends with a reply, and "
+                f"{column!r} has another. Teach that with data.columns.target={column}, or the "
+                "conversation's own with data.columns.target=null"
+            )
+
+
+def _ends_otherwise(messages: Any, target: Any) -> bool:
+    with suppress(InputError):
+        last = checked_messages(messages)[-1]
+        return last["role"] == "assistant" and last["text"] not in accepted_texts(target)
+    return False
+
+
+def _refuse_transcripts(file: FileReading) -> None:
+    has_both = file.column("target") and (file.column("input") or file.column("instruction"))
+    for field in ("input", "target") if file.labelled and not has_both else ():
+        if any(isinstance(c, str) and _TRANSCRIPT.search(c[:2000]) for c in file.cells(field)):
+            raise Unclear(
+                f"{file.sample[0].place}: {file.column(field)!r} holds each whole conversation as "
+                "one text, in a chat template. Give its turns as `messages`, or as the columns "
+                "`input` and `target`; or train on it as plain text with tool=agent"
+            )
+
+
+def _holds_messages(file: FileReading, field: str) -> bool:
+    """In cells of text. Other JSON there is what the user or the assistant wrote."""
+    with suppress(InputError):
+        cells = [cell for cell in file.cells(field) if isinstance(cell, str)]
+        values = [read_value(cell, field) for cell in cells]
+        if values and all(is_messages(value) and checked_messages(value) for value in values):
+            file.plan.choose(f"The cells of {file.column(field)!r} are read as messages.")
+            return True
+    return False
+
+
+def _record(
+    row: Row, labelled: bool, verdicts: Verdicts | None = None, *, last_only: bool = False
+) -> Record:
     fields = {key: value for key, value in row.fields.items() if not is_blank(value)}
     if "messages" in fields:
-        messages = checked_messages(fields["messages"])
+        messages = checked_messages(fields["messages"], verdicts)
+    elif is_messages(fields.get("input")):
+        messages, last_only = checked_messages(fields["input"], verdicts), True
     else:
         messages = [*_history(fields.get("history", [])), _said("user", _request(fields))]
+    answers = None
+    if "target" in fields:
+        messages, answers = _with_reply(messages, fields["target"], verdicts, last_only)
+    elif labelled and (last_only or "messages" not in fields):
+        raise LeftOut(blank_reason("target"))
     if "system" in fields and messages and messages[0]["role"] != "system":
         messages.insert(0, _said("system", checks.text(fields["system"], "system")))
     if all(message["role"] == "assistant" for message in messages):
         raise InputError("the conversation has nothing to reply to")
-    answers = None
-    if messages[-1]["role"] == "assistant":
+    if answers is None and messages[-1]["role"] == "assistant":
         answers = [messages[-1]["text"]]
-    elif "target" in fields or (labelled and "messages" not in fields):
-        answers = accepted_texts(row.fields.get("target"))
-        messages.append(_said("assistant", answers[0]))
     if labelled and not any(map(is_supervised, messages[1:])):
-        raise InputError("the conversation has no assistant turn to learn from")
+        raise LeftOut("with no assistant turn to learn from")
     tools = checked_tools(fields.get("tools"))
     inputs = {"messages": messages} | ({"tools": tools} if tools else {})
     record = row_record(row, inputs, answers)
     if record.group is None and "context" in fields:  # questions on one passage share a split
         record.group = fingerprint(checks.plain(fields["context"], "context"))[:16]
     return record
+
+
+def _with_reply(
+    messages: list[Json], target: Any, verdicts: Verdicts | None, last_only: bool
+) -> tuple[list[Json], list[str] | None]:
+    """The target takes the place of a last reply. As messages, it may repeat the conversation."""
+    if is_messages(target):
+        reply, answers = checked_messages(target, verdicts), None
+    else:
+        answers = accepted_texts(target)
+        reply = [_said("assistant", answers[0])]
+    if reply[0]["role"] != "assistant":
+        system = [m for m in messages[:1] if m["role"] == "system" != reply[0]["role"]]
+        messages, reply = system + reply[:-1], reply[-1:]
+    elif messages and messages[-1]["role"] == "assistant":
+        *messages, last = messages
+        if answers and last["text"] in answers:
+            reply = [last]  # with its mask
+    if last_only:
+        messages = [m | {"supervised": False} if is_supervised(m) else m for m in messages]
+    return messages + reply, answers
+
+
+def _bare_prompt(record: Record, row: Row) -> str:
+    """All that precedes the last reply, but for evidence: a context, and tools' results."""
+    texts = [m["text"] for m in record.inputs["messages"][:-1] if m["role"] != "tool"]
+    if not is_blank(row.fields.get("context")):
+        texts[-1] = texts[-1].partition("\ncontext: ")[0]
+    return "\n".join(texts)
 
 
 def is_supervised(message: Json) -> bool:
@@ -104,12 +219,15 @@ def _said(role: str, text: str) -> Json:
 
 def _request(fields: Json) -> str:
     """The user's message. The question leads, so that a cut takes the end of the context."""
-    parts = [_text(fields[key], key) for key in ("instruction", "input") if key in fields]
+    parts = [as_text(fields[key], key) for key in ("instruction", "input") if key in fields]
+    if not parts:
+        raise LeftOut("with a blank prompt")
     request = checks.text("\n\n".join(parts), "input")
     if "context" not in fields:
         return request
-    context = fields["context"]
-    passages = context if isinstance(context, list) else [context]
+    listed = read_value(fields["context"], "context")
+    is_list = isinstance(listed, list) and all(isinstance(item, str) for item in listed)
+    passages = listed if is_list else [fields["context"]]
     return f"question: {request}\ncontext: " + "\n".join(checks.texts(passages, "context", 0))
 
 
@@ -118,19 +236,3 @@ def _history(value: Any) -> Iterator[Json]:
     for pair in checks.items(read_value(value, "history"), "history"):
         texts = checks.texts(checks.items(pair, "a pair in history", 2, 2), "history")
         yield from map(_said, ("user", "assistant"), texts)
-
-
-def accepted_texts(value: Any) -> list[str]:
-    """From a text, a list of accepted texts, or SQuAD's answers in either of their forms."""
-    if isinstance(value, Mapping) and "text" in value:
-        value = value["text"]
-    if not isinstance(value, list):
-        return [_text(value, "target")]
-    texts = [_text(v.get("text") if isinstance(v, Mapping) else v, "target") for v in value]
-    return list(dict.fromkeys(texts)) or [UNANSWERABLE]
-
-
-def _text(value: Any, field: str) -> str:
-    if isinstance(value, bool | int | float):
-        return json.dumps(checks.plain(value, field))
-    return checks.text(value, field)

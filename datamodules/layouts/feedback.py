@@ -1,77 +1,88 @@
 """The layouts that Investigators and Decisions learn from."""
 
 import difflib
-import json
-import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Any
 
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.files import blaming
 from tensorcode.tools.ranking_inputs import HYPOTHESES, checked_case, feedback_target
 
-from ..reading import Columns, Row, Source, is_blank
+from ..reading import Columns, FileReading, Row, Source, Unclear, is_blank, read_value
+from ..reading.columns import is_among
 from ..record import Record
 from . import ranking
 from .experiences import is_experience
-from .fields import OPTIONAL_COLUMNS, require_mapped, row_record, table_evidence
+from .fields import OPTIONAL_COLUMNS, row_record, table_evidence
 from .hotpotqa import is_hotpotqa, parse_question
+from .labels import LabelReader
 from .openbookqa import is_openbookqa, openbookqa_fields
 
+_TEXTS = (
+    *("sentence", "utterance", "message", "content", "body", "review", "comment", "tweet"),
+    *("ticket", "description", "document"),
+)
+_CLASSES = (
+    *("category", "class", "intent", "topic", "sentiment", "tag", "stance", "emotion"),
+    *("polarity", "cats"),
+)
+_SECOND_TEXTS = ("text_pair", "text_b", "text2", "sentence2", "question2")
 COLUMNS = {
     "question": (
-        *("text", "sentence", "utterance", "query", "message", "input", "content", "body"),
-        *("review", "comment", "tweet", "ticket", "description", "document", "prompt"),
+        *("text", "query", "input", "prompt", "text_a", "text1", "sentence1", "question1"),
+        *_TEXTS,
     ),
-    "target": (
-        *("label_text", "label_name", "label", "labels", "category", "class", "intent"),
-        *("topic", "sentiment", "tag"),
-    ),
+    "target": ("label_text", "label_name", "label", "labels", *_CLASSES),
     "hypotheses": (),
+    "conversation_context": (),
     **OPTIONAL_COLUMNS,
+    "evidence": (*OPTIONAL_COLUMNS["evidence"], *_SECOND_TEXTS),
 }
-# Label names win over label numbers, as the tool reads them.
-PREFERRED = ("text", "label_text", "label_name", "label")
-
-
-def feedback_columns(mapping: Mapping[str, str]) -> Columns:
-    return Columns(COLUMNS, mapping, PREFERRED)
+# Label names win over label numbers, as the tool reads them. A `target` may be a text's topic.
+OUTRANKS = {
+    "question": ("comment", "ticket"),
+    "text": _TEXTS,
+    "target": (),
+    "label_text": ("label_name", "label", "labels", *_CLASSES),
+    "label_name": ("label", "labels", *_CLASSES),
+    "label": ("labels", *_CLASSES),
+}
+_MOST_CLASSES = 10
 
 
 def feedback_records(
     source: Source, columns: Mapping[str, str], *, labelled: bool = True
 ) -> Iterator[Record]:
     """Checked records. Those of a labelled table have no hypotheses, and the label as target."""
-    wanted = feedback_columns(columns)
+    wanted = Columns(COLUMNS, columns, OUTRANKS)
     first = source.first(wanted)
     if is_experience(first):
         yield from ranking.experience_records(source, HYPOTHESES, feedback_target)
     elif is_hotpotqa(first):
-        for row in source.rows():
-            yield _own(row._replace(fields=_hotpotqa_fields(row, labelled)), labelled)
+        rows = source.published("HotpotQA", wanted)
+        yield from source.each(rows, lambda row: _own(_hotpotqa_row(row, labelled), labelled))
     elif is_openbookqa(first):
-        for row in source.rows():
-            with blaming(row.place):
-                fields = openbookqa_fields(row)
-            yield _own(row._replace(fields=fields), labelled)
+        rows = source.published("OpenBookQA", wanted)
+        yield from source.each(
+            rows, lambda row: _own(row._replace(fields=openbookqa_fields(row)), labelled)
+        )
     else:
-        yield from _records_or_table(source, wanted, first, labelled)
+        labels = LabelReader(source.plan)
+        for file in source.planned(wanted, labelled):
+            yield from _file_records(file, labels)
 
 
 def _own(row: Row, labelled: bool) -> Record:
-    with blaming(row.place):
-        return ranking.own_record(row, HYPOTHESES, feedback_target, labelled)
+    return ranking.own_record(row, HYPOTHESES, feedback_target, labelled)
 
 
-def _hotpotqa_fields(row: Row, labelled: bool) -> Json:
+def _hotpotqa_row(row: Row, labelled: bool) -> Row:
     question = parse_question(row)
     gold, count = question.gold, len(question.paragraphs)
     if labelled and not gold:
-        raise InputError(f"{row.place}: supporting_facts names no paragraph of the context")
-    return {
+        raise InputError("supporting_facts names no paragraph of the context")
+    fields = {
         "id": question.id,
         "question": question.question,
         "hypotheses": [
@@ -80,30 +91,66 @@ def _hotpotqa_fields(row: Row, labelled: bool) -> Json:
         ],
         "target": [(i in gold) / len(gold) for i in range(count)] if gold else None,
     }
+    return row._replace(fields=fields)
 
 
-def _records_or_table(
-    source: Source, wanted: Columns, first: Row, labelled: bool
-) -> Iterator[Record]:
-    with blaming(first.place):
-        names = wanted.matched(first.fields)
-    if not labelled and not names and len(first.fields) == 1:
-        names = {"question": next(iter(first.fields))}
-        wanted = feedback_columns(names)
-    require_mapped(source, wanted, labelled)
-    for row in source.rows(wanted):
-        own = "hypotheses" in row.fields
-        if labelled and own != ("hypotheses" in names):
-            lacking = first if own else row
-            raise InputError(f"{lacking.place}: the record lacks the field 'hypotheses'")
-        if own:
-            yield _own(row, labelled)
-            continue
-        wanted.require(row, "question", *("target",) * labelled)
-        try:
-            yield _table_record(row, names, labelled)
-        except InputError as error:  # As `blaming` does, at less cost a row.
-            raise InputError(f"{row.place}: {error}") from None
+def _file_records(file: FileReading, labels: LabelReader) -> Iterator[Record]:
+    labelled, needs = file.labelled, ("question", *("target",) * file.labelled)
+    file.require(*needs, advice=_where_labels_go(file))
+    file.is_ours = has_own = bool(file.column("hypotheses"))
+    if labelled and not has_own:
+        _refuse_topic_as_label(file)
+    if (second := file.column("evidence")) and is_among(second, _SECOND_TEXTS):
+        file.plan.choose(f"{second!r} is the second text of each pair.")
+    text_column, label_of = file.column("question") or "question", labels.of_file(file)
+
+    def convert(row: Row) -> Record:
+        fields = row.fields
+        if labelled and ("hypotheses" in fields) != has_own:
+            raise InputError("some records have the field 'hypotheses', and others lack it")
+        if "hypotheses" in fields:
+            return _own(row, labelled)
+        _refuse_near_misses(tuple(fields))
+        inputs: Json = {"question": checks.text(fields["question"], text_column)}
+        if "evidence" in fields and (evidence := table_evidence(fields["evidence"])):
+            inputs["evidence"] = evidence
+        if "conversation_context" in fields and not is_blank(fields["conversation_context"]):
+            inputs["conversation_context"] = read_value(fields["conversation_context"], "a turn")
+            checked_case(inputs, HYPOTHESES, needs_candidates=False)
+        return row_record(row, inputs, label_of(fields.get("target")))
+
+    return file.records(convert, *needs)
+
+
+def _where_labels_go(file: FileReading) -> str:
+    """For a file of bare texts."""
+    tabbed = "put a tab between label and text, and set data.header=[label,text]"
+    if any(str(text).startswith("__label__") for text in file.schema.cells("text")):
+        return f"The lines are in fastText's layout, each with its label in front: {tabbed}"
+    if file.source.listing.class_root:
+        return "Put each document in a folder that is named after its class"
+    return (
+        f"If each line starts with its label, {tabbed}. If texts and labels lie line by line in "
+        "two parallel files, join them as the columns of one table"
+    )
+
+
+def _refuse_topic_as_label(file: FileReading) -> None:
+    """In stance data the `target` is what each text speaks of, and another column is its label."""
+    schema, column = file.schema, file.column("target") or ""
+    if "target" in schema.wanted.chosen or not is_among(column, ("target", "topic")):
+        return
+    pairs = list(zip(schema.cells(column), schema.cells(file.column("question")), strict=True))
+    named = sum(len(str(one)) > 2 and str(one).lower() in str(text).lower() for one, text in pairs)
+    others = [
+        name
+        for name in schema.names
+        if name not in schema.held and not schema.is_unwanted(name)
+        if 1 < len(set(map(str, schema.cells(name)))) <= min(_MOST_CLASSES, len(pairs) / 2)
+    ]
+    if others and named > len(pairs) / 2:
+        with file.deciding():
+            raise schema.wanted.rivalry("target", [column, *others])
 
 
 @lru_cache(maxsize=256)
@@ -112,36 +159,5 @@ def _refuse_near_misses(names: tuple[str, ...]) -> None:
     inputs = ("evidence", "hypotheses")
     for name in names:
         if name not in inputs and difflib.get_close_matches(name.lower(), inputs, cutoff=0.88):
-            raise checks.unknown_names("input fields", [name], HYPOTHESES.inputs)
-
-
-def read_label(value: Any, column: str) -> str:
-    if isinstance(value, bool | int | float):
-        return json.dumps(checks.plain(value, column))
-    # One accented letter has two spellings in Unicode, which no reader could tell apart.
-    return unicodedata.normalize("NFC", checks.text(value, column).strip())
-
-
-def unknown_label(label: str, known: Iterable[str]) -> InputError:
-    closest = difflib.get_close_matches(label[:80], known, n=1)
-    hint = f" (did you mean {closest[0]!r:.60}?)" if closest else ""
-    return InputError(
-        f"the label {label!r:.60} does not occur in training{hint}. "
-        "Add training rows for it, or mend or remove this row."
-    )
-
-
-def _table_record(row: Row, names: Mapping[str, str], labelled: bool) -> Record:
-    """`names` has the user's name for each column, for messages."""
-    fields = row.fields
-    _refuse_near_misses(tuple(fields))
-    inputs: Json = {"question": checks.text(fields["question"], names.get("question", "question"))}
-    if "evidence" in fields and (evidence := table_evidence(fields["evidence"])):
-        inputs["evidence"] = evidence
-    if "conversation_context" in fields:
-        inputs["conversation_context"] = fields["conversation_context"]
-        checked_case(inputs, HYPOTHESES, needs_candidates=False)
-    label = fields.get("target")
-    absent = not labelled and is_blank(label)
-    target = None if absent else read_label(label, names.get("target", "target"))
-    return row_record(row, inputs, target)
+            unknown = checks.unknown_names("input fields", [name], HYPOTHESES.inputs)
+            raise Unclear(f"{unknown}. To pass it over, set data.ignore_columns=[{name}]")

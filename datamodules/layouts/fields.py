@@ -6,7 +6,8 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.tools.ranking_inputs import checked_evidence
 
-from ..reading import Columns, Row, Source, is_blank, read_number, read_value
+from ..reading import Row, is_blank, read_number, read_value
+from ..reading.columns import BOOKKEEPING
 from ..record import Record, record_from
 
 #: The optional columns of most tables, with their other names.
@@ -17,19 +18,7 @@ OPTIONAL_COLUMNS = {
     "weight": ("sample_weight",),
     "id": (),
 }
-#: The fields that a file for prediction need not have, whatever `data.columns` says.
-_FEEDBACK = ("target", "outcome", "source", "group", "weight")
-
-
-def require_mapped(source: Source, wanted: Columns, labelled: bool) -> None:
-    """Refuse a `data.columns` entry that names a column of no row."""
-    absent = None
-    for row in source.rows(wanted):
-        here = set(wanted.absent(row.names or row.fields))
-        absent = (here if absent is None else absent & here) - set(() if labelled else _FEEDBACK)
-        if not absent or not row.typed:  # Only JSON rows differ in their columns.
-            break
-    wanted.require(row, *sorted(absent or ()))
+_ABOUT_THE_RECORD = frozenset(BOOKKEEPING)
 
 
 def table_evidence(cell: Any) -> list[Json]:
@@ -49,7 +38,9 @@ def table_evidence(cell: Any) -> list[Json]:
 
 def row_record(row: Row, inputs: Json, target: Any) -> Record:
     fields = row.fields
-    if not row.typed and "weight" in fields:
+    if _ABOUT_THE_RECORD.isdisjoint(fields):
+        return Record(inputs, target, row.place)
+    if "weight" in fields:
         weight = None if is_blank(fields["weight"]) else read_number(fields["weight"], "weight")
         fields = fields | {"weight": weight}
     return record_from(fields, inputs, target, row.place)

@@ -1,17 +1,19 @@
 """Where images come from: tables that name them, a folder per class, IDX files and the Hub."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 
 from tensorcode.artifacts.hub import download
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike
 
-from ..reading import Columns, Row, Source
-from ..reading.formats import SPLIT_NAMES, data_files, suffix
-from ..reading.hub_datasets import HUB_NAME
-from .fields import require_mapped
+from ..reading import Columns, FileReading, Options, Row, Source
+from ..reading.folders import Listing, data_files
+from ..reading.formats import suffix
+from ..reading.request import SPLIT_NAMES
 from .idx import IDX_IMAGES, idx_rows
 from .nlvr import is_nlvr, nlvr_rows
 
@@ -28,8 +30,10 @@ _IDX_NAMES = SPLIT_NAMES | {"test": ("t10k", *SPLIT_NAMES["test"])}
 class ImageSource(Source):
     """Its `files` are tables, one IDX file of images, or image files."""
 
-    def __init__(self, name: PathLike, split: str, wanted: Columns) -> None:
-        super().__init__(name, split)
+    def __init__(
+        self, name: PathLike, split: str, wanted: Columns, options: Options | None, in_step: bool
+    ) -> None:
+        super().__init__(name, split, options, in_step=in_step)
         self.wanted = wanted
 
     @cached_property
@@ -37,10 +41,11 @@ class ImageSource(Source):
         """The local file or folder. None for Hub Parquet files, which hold their images."""
         if self.path:
             return self.path
-        name, refusal = HUB_NAME.fullmatch(self.label), None
-        assert name
+        name, refusal = self.hub_name, None
+        if not name:  # a pattern
+            return None
         try:
-            if all(suffix(path) == ".parquet" for path in self._tables()):
+            if all(suffix(path) == ".parquet" for path in self._tables.files):
                 return None
         except InputError as error:  # a folder per class has no data files
             refusal = error
@@ -50,32 +55,37 @@ class ImageSource(Source):
             raise refusal
         return snapshot
 
-    def _tables(self) -> list[Path]:
-        return Source(self.label, self.split).files
+    @cached_property
+    def _tables(self) -> Listing:
+        found = Source(self.label, self.split, self.options, in_step=self.in_step).listing
+        return replace(
+            found, ignored=[p for p in found.ignored if p.suffix.lower() not in SUFFIXES]
+        )
 
     @cached_property
-    def files(self) -> list[Path]:
+    def listing(self) -> Listing:
         root = self.root
         if root is None or not root.is_dir():
-            return self._tables()
+            return self._tables
         if idx := sorted(path for path in root.glob(IDX_IMAGES) if path.is_file()):
-            return [_for_split(idx, self.split, _IDX_NAMES)]
+            return Listing([_for_split(idx, self.split, _IDX_NAMES)], root=root)
         tables = [path for path in data_files(root) if suffix(path) != ".txt"]
         if any(map(_is_metadata, tables)):
-            return list(filter(_is_metadata, self._tables())) or self._tables()
+            found = self._tables
+            return replace(found, files=list(filter(_is_metadata, found.files)) or found.files)
         has_images = any(_images(root))
         if not (tables or has_images):
             raise InputError(
                 f"{self.label} holds no images. Give a folder per class, or a table that lists them"
             )
         if not has_images or any(map(self._names_images, tables[:_PROBED_TABLES])):
-            return self._tables()
-        return sorted(_images(self._class_root))
+            return self._tables
+        return Listing(sorted(_images(self._class_root)), tables, root)
 
     def _names_images(self, table: Path) -> bool:
         try:
-            row = Source(table).first(self.wanted)
-            return is_nlvr(row) or "image" in self.wanted.matched(row.fields)
+            row = Source(table, self.split, self.options).first(self.wanted)
+            return is_nlvr(row) or "image" in self.wanted.named(row.fields)
         except InputError:
             return False
 
@@ -86,30 +96,26 @@ class ImageSource(Source):
         folders, names = _subfolders(self.root), sum(SPLIT_NAMES.values(), ())
         if not folders or any(folder.name.lower() not in names for folder in folders):
             return self.root
-        on_hub = None if self.path else HUB_NAME.fullmatch(self.label)
-        asked = on_hub["split"] if on_hub else None
+        asked = self.hub_name["split"] if self.hub_name else None
         return self.root / asked if asked else _for_split(folders, self.split, SPLIT_NAMES)
 
-    def image_rows(self, labelled: bool) -> Iterator[tuple[Path, Row]]:
-        """Rows under our field names, each with the folder that its image path starts from."""
+    def image_tables(self, labelled: bool) -> Iterator[tuple[Path, Iterable[Row] | FileReading]]:
+        """Tables, or rows under our fields' names, with the folder that image paths start from."""
         for path in self.files:
             if path.match(IDX_IMAGES):
-                yield from ((path.parent, row) for row in idx_rows(path, labelled))
+                self.plan.layout = "IDX"
+                yield path.parent, idx_rows(path, labelled)
             elif path.suffix.lower() in SUFFIXES:
-                yield self._loose_image(path, labelled)
+                self.plan.layout = "a folder per class" if labelled else None
+                folder, row = self._loose_image(path, labelled)
+                yield folder, [row]
+            elif is_nlvr(Source(path, self.split, self.options).first(self.wanted)):
+                self.plan.layout = "NLVR"
+                rows = self.sound(self.raw_rows(self.wanted, path))
+                yield path.parent, chain.from_iterable(map(partial(nlvr_rows, table=path), rows))
             else:
-                yield from ((path.parent, row) for row in self._table_rows(path, labelled))
-
-    def _table_rows(self, path: Path, labelled: bool) -> Iterator[Row]:
-        table = Source(path)
-        if is_nlvr(table.first(self.wanted)):
-            for row in table.rows():
-                yield from nlvr_rows(row, path)
-            return
-        require_mapped(table, self.wanted, labelled)
-        for row in table.rows(self.wanted):
-            self.columns = self.columns or table.columns
-            yield row
+                yield path.parent, FileReading(self, self.wanted, path, labelled)
+        self.rejects.report()
 
     def _loose_image(self, path: Path, labelled: bool) -> tuple[Path, Row]:
         folder = path.parent if path == self.root else self._class_root

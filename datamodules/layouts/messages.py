@@ -2,7 +2,7 @@
 
 A message has a `role` (system, user, assistant or tool) and a `text`. An assistant's may add
 `calls`, each `{name, arguments}`, and then its text may be empty. It has `supervised: False`
-where the file gives it a `weight` of 0.
+where the file masks it.
 """
 
 from typing import Any
@@ -11,7 +11,10 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 
-from ..reading import is_blank, read_value
+from ..reading import LeftOut, is_blank, read_value
+from ..reading.columns import name_key
+from ..reading.paths import leaves
+from ..reading.verdicts import Verdicts, truth
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -19,11 +22,24 @@ _ROLES = {
     **dict.fromkeys(("assistant", "gpt", "chatgpt", "bot", "model", "function_call"), "assistant"),
     **dict.fromkeys(("tool", "function", "observation"), "tool"),
 }
+_SAID = {"role", "from", "content", "value", "text", "name", "tool_calls", "function_call"}
+_MASKS = ("weight", "lossweight", "lossmask", "loss", "train", "trainable", "istrain")
 
 
-def checked_messages(value: Any) -> list[Json]:
-    entries = checks.items(read_value(value, "messages"), "messages", 1)
-    messages = [_message(entry, f"messages[{index}]") for index, entry in enumerate(entries)]
+def is_messages(value: Any) -> bool:
+    """Whether a cell's value is one message or a list of them."""
+    first = value[0] if type(value) is list and value else value
+    return type(first) is dict and ("role" in first or "from" in first)
+
+
+def checked_messages(value: Any, verdicts: Verdicts | None = None) -> list[Json]:
+    value = read_value(value, "messages")
+    if value == []:
+        raise LeftOut("with no messages")
+    entries = checks.items(
+        [value] if is_messages(value) and type(value) is dict else value, "messages"
+    )
+    messages = [_message(entry, f"messages[{n}]", verdicts) for n, entry in enumerate(entries)]
     return [message for message in messages if message["text"] or message["role"] != "system"]
 
 
@@ -35,7 +51,7 @@ def checked_tools(value: Any) -> list[Json]:
     return [_function(tool, f"tools[{index}]") for index, tool in enumerate(tools)]
 
 
-def _message(entry: object, field: str) -> Json:
+def _message(entry: object, field: str, verdicts: Verdicts | None) -> Json:
     # Parquet gives every message every key, with None for those it lacks.
     fields = {key: value for key, value in checks.fields(entry, field).items() if value is not None}
     speaker = fields.get("role", fields.get("from"))
@@ -48,21 +64,38 @@ def _message(entry: object, field: str) -> Json:
     if calls and role != "assistant":
         raise InputError(f"{field} calls a tool, but is not the assistant's")
     may_be_empty = bool(calls) or role in ("system", "tool")
-    text = "" if may_be_empty and is_blank(content) else _text(content, f"{field}.content")
+    if not (text := _text(content, f"{field}.content")) and not may_be_empty:
+        raise LeftOut("with a blank message")
     message: Json = {"role": role, "text": text} | ({"calls": calls} if calls else {})
-    weight = checks.number(fields.get("weight", 1), f"{field}.weight")
-    if weight not in (0, 1):
-        raise checks.refusal(f"{field}.weight", "0 or 1", weight)
-    return message if weight else message | {"supervised": False}
+    if role != "assistant" or _SAID.issuperset(fields) or _is_taught(fields, field, verdicts):
+        return message
+    return message | {"supervised": False}
+
+
+def _is_taught(fields: Json, field: str, verdicts: Verdicts | None) -> bool:
+    others: list[tuple[str, Any]] = []
+    for key, value in fields.items():
+        if name_key(key) not in _MASKS:
+            others += leaves(key, value) if key not in _SAID else ()
+        elif truth(value) is None:
+            raise checks.refusal(f"{field}.{key}", "0 or 1", value)
+        elif not truth(value):
+            if verdicts and key != "weight":
+                verdicts.plan.choose(f"What {key!r} speaks against is not taught.")
+            return False
+    return not (verdicts and verdicts.against(others, ("label",)))
 
 
 def _text(content: object, field: str) -> str:
-    if not isinstance(content, list):
-        return checks.text(content, field)
-    parts = [checks.fields(part, f"a part of {field}") for part in content]
-    for part in parts:
-        checks.choice(part.get("type"), f"the type of a part of {field}", ["text"])
-    return checks.text("\n".join(checks.text(part.get("text"), field) for part in parts), field)
+    if isinstance(content, list):
+        parts = [checks.fields(part, f"a part of {field}") for part in content]
+        for part in parts:
+            checks.choice(part.get("type"), f"the type of a part of {field}", ["text"])
+        texts = (
+            _text(part.get("text", part.get("value", part.get("content"))), field) for part in parts
+        )
+        content = "\n".join(filter(None, texts))
+    return "" if is_blank(content) else checks.text(content, field)
 
 
 def _calls(value: object, field: str) -> list[Json]:

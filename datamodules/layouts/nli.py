@@ -1,20 +1,17 @@
 """The layouts that verifiers learn from: a premise, a hypothesis and a label."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tensorcode import checks
-from tensorcode.errors import InputError
 from tensorcode.files import blaming
 from tensorcode.tools.nli_labels import label_named
 
-from ..reading import Columns, Row, Source
+from ..reading import Columns, LeftOut, Row, Source, Unclear
+from ..reading.plan import NO_LABEL
 from ..record import Record
 from .experiences import feedback_of, is_experience
-from .fields import require_mapped, row_record
-
-log = logging.getLogger(__name__)
+from .fields import row_record
 
 COLUMNS = {
     "premise": ("sentence1", "sentence_A", "text1", "text_a", "evidence", "context", "passage"),
@@ -23,9 +20,14 @@ COLUMNS = {
     "id": ("pair_ID", "uid"),
     **dict.fromkeys(("source", "group", "weight"), ()),
 }
-PREFERRED = ("label_text", "gold_label", "label")
+OUTRANKS = {
+    "target": ("relation",),
+    "label_text": ("gold_label", "label", "relation"),
+    "gold_label": ("label", "relation"),
+    "label": ("relation",),
+}
 # How SNLI and MultiNLI mark a pair on which the annotators did not agree.
-_NO_LABEL = ("-", "-1", -1)
+_NO_LABEL = ("-", "-1", "-1.0")
 
 
 def nli_records(
@@ -36,27 +38,18 @@ def nli_records(
     labelled: bool = True,
 ) -> Iterator[Record]:
     """Checked pairs. `label_names` says what the labels 0, 1 and 2 stand for."""
-    wanted, skipped = Columns(COLUMNS, columns, PREFERRED), 0
-    for row in _rows(source, wanted, labelled):
-        wanted.require(row, "premise", "hypothesis", *("target",) * labelled)
-        given = row.fields.get("target")
-        if labelled and given in _NO_LABEL:
-            skipped += 1
-            continue
-        with blaming(row.place):
-            inputs = {key: checks.text(row.fields[key], key) for key in ("premise", "hypothesis")}
-            record = row_record(row, inputs, _label(given, label_names) if labelled else None)
-        yield record
-    if skipped:
-        log.warning("%s: left out %d pairs that are marked as unlabelled", source.label, skipped)
 
+    def convert(row: Row) -> Record:
+        inputs = {key: checks.text(row.fields.get(key), key) for key in ("premise", "hypothesis")}
+        label = _label(row.fields["target"], label_names) if labelled else None
+        return row_record(row, inputs, label)
 
-def _rows(source: Source, wanted: Columns, labelled: bool) -> Iterator[Row]:
-    first = source.first(wanted)
-    if is_experience(first):
-        return _experience_rows(source)
-    require_mapped(source, wanted, labelled)
-    return source.rows(wanted)
+    wanted = Columns(COLUMNS, columns, OUTRANKS)
+    if is_experience(source.first(wanted)):
+        yield from source.each(_experience_rows(source), convert)
+        return
+    for file in source.planned(wanted, labelled):
+        yield from file.records(convert, "premise", "hypothesis", *("target",) * labelled)
 
 
 def _experience_rows(source: Source) -> Iterator[Row]:
@@ -69,13 +62,15 @@ def _experience_rows(source: Source) -> Iterator[Row]:
 
 
 def _label(value: Any, names: Sequence[str]) -> str:
-    if str(value).strip() in ("0", "1", "2"):
+    if str(value).strip() in _NO_LABEL:
+        raise LeftOut(NO_LABEL)
+    if (number := str(value).strip().removesuffix(".0")) in ("0", "1", "2"):
         if not names:
-            raise InputError(
+            raise Unclear(
                 f"the target is the number {value}, and datasets number their labels differently. "
                 "Name 0, 1 and 2, as in data.label_names=[entailment,neutral,contradiction]"
             )
-        value = names[int(value)]
+        value = names[int(number)]
     if label := label_named(value):
         return label
     raise checks.refusal("target", "support, contradiction, unknown or an NLI name for one", value)

@@ -8,12 +8,12 @@ from tensorcode.errors import InputError
 from tensorcode.files import blaming
 from tensorcode.tools.ranking_inputs import PLANS, checked_case, outcome_target
 
-from ..reading import Columns, Row, Source, decimal_mark, is_blank, read_number
+from ..reading import Columns, FileReading, Row, Source, decimal_mark, is_blank, read_number
 from ..record import Record
 from . import ranking
 from .executions import execution_records, is_execution
 from .experiences import is_experience
-from .fields import OPTIONAL_COLUMNS, require_mapped, row_record, table_evidence
+from .fields import OPTIONAL_COLUMNS, row_record, table_evidence
 from .grouping import grouped
 from .upworthy import is_upworthy, upworthy_records
 
@@ -23,18 +23,12 @@ TABLE_COLUMNS = {
     "outcome": ("target", "reward", "score", "result", "value"),
     **OPTIONAL_COLUMNS,
 }
-RECORD_COLUMNS = {"goal": (), "plans": (), "target": (), **OPTIONAL_COLUMNS}
+RECORD_COLUMNS = {
+    **dict.fromkeys(("goal", "plans", "target", "conversation_context"), ()),
+    **OPTIONAL_COLUMNS,
+}
 # How spreadsheets, R, pandas and databases write a missing number.
 _MISSING = {"na", "n/a", "#n/a", "null", "none"}
-
-
-def outcome_columns(source: Source, mapping: Mapping[str, str]) -> Columns:
-    """The columns of planner records if the source holds those, and otherwise of a table."""
-    either = Columns(TABLE_COLUMNS | {"plans": ()}, mapping)
-    first = source.first(either)
-    with blaming(first.place):
-        found = either.matched(first.fields)
-    return Columns(RECORD_COLUMNS if "plans" in found else TABLE_COLUMNS, mapping)
 
 
 def outcome_records(
@@ -48,31 +42,36 @@ def outcome_records(
         if record.target is not None or not labelled:
             empty = False
             yield record
-    if empty:
+        else:
+            source.plan.leave_out("with no observed outcome", record.place)
+    if empty and labelled:
         raise InputError(f"{source.label} holds no observed outcome")
 
 
 def _records(source: Source, columns: Mapping[str, str], labelled: bool) -> Iterator[Record]:
-    if is_execution(source.first(Columns({}, {}))):
+    first = source.first(Columns(TABLE_COLUMNS))
+    if is_execution(first):
         yield from execution_records(source, columns)
         return
-    wanted = outcome_columns(source, columns)
-    first = source.first(wanted)
+    either = Columns(TABLE_COLUMNS | {"plans": ()}, columns)
+    first = source.first(either)
     if is_experience(first):
         yield from ranking.experience_records(source, PLANS, outcome_target)
     elif is_upworthy(first):
         yield from upworthy_records(source, labelled)
-    elif "plans" in wanted.matched(first.fields):
-        for row in source.rows(wanted):
-            with blaming(row.place):
-                checks.fields(row.fields, "the record", ["plans"])
-                record = ranking.own_record(row, PLANS, outcome_target, labelled)
-            yield record
+    elif source.has_field(either, "plans"):
+        for file in source.planned(Columns(RECORD_COLUMNS, columns), labelled):
+            file.is_ours = True
+            yield from file.records(
+                lambda row: _own(row, labelled), "goal", *("target",) * labelled
+            )
     else:
-        require_mapped(source, wanted, labelled)
-        if labelled and "outcome" not in wanted.matched(first.fields) and not first.typed:
-            raise InputError(f"{first.place}: {wanted.missing('outcome', first.fields)}")
-        yield from _table_records(source, wanted)
+        yield from _table_records(source, Columns(TABLE_COLUMNS, columns), labelled)
+
+
+def _own(row: Row, labelled: bool) -> Record:
+    checks.fields(row.fields, "the record", ["plans"])
+    return ranking.own_record(row, PLANS, outcome_target, labelled)
 
 
 def _outcome(cell: Any, mark: str | None) -> float | None:
@@ -92,18 +91,21 @@ def _observation(row: Row, mark: str | None) -> tuple[Any, Any]:
     return shared, (row.place, record.id, plan, outcome)
 
 
-def _observations(source: Source, wanted: Columns) -> Iterator[tuple[Any, Any]]:
-    mark = decimal_mark(row.fields.get("outcome") for row in source.rows(wanted))
-    for row in source.rows(wanted):
-        wanted.require(row, "goal", "plan")
-        with blaming(row.place):
-            observation = _observation(row, mark)
-        yield observation
+def _observations(file: FileReading, mark: str | None) -> Iterator[tuple[Any, Any]]:
+    file.require("goal", "plan", *("outcome",) * file.labelled)
+    return file.records(lambda row: _observation(row, mark), "goal", "plan")
 
 
-def _table_records(source: Source, wanted: Columns) -> Iterator[Record]:
+def _table_records(source: Source, wanted: Columns, labelled: bool) -> Iterator[Record]:
     """Rows that share a goal are the plans of one record; a repeated plan is listed again."""
-    records = grouped(_observations(source, wanted), split_few=source.split == "train")
+    observations = (
+        observation
+        for file in source.planned(wanted, labelled)
+        for observation in _observations(file, decimal_mark(file.all_cells("outcome")))
+    )
+    records = grouped(observations, split_few=source.split == "train")
+    if source.in_step:
+        source.plan.note("Rows that share a goal are ranked together, and have one result.")
     for (inputs, giver, group, weight), rows in records:
         places, ids, plans, outcomes = zip(*rows, strict=True)
         # An `id` column names either each row's plan or the record that they form.

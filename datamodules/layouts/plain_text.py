@@ -6,9 +6,8 @@ from pathlib import Path
 
 from tensorcode import checks
 from tensorcode.errors import InputError
-from tensorcode.files import blaming
 
-from ..reading import Columns, Source
+from ..reading import Columns, Row, Source
 from ..reading.formats import suffix
 from ..reading.streams import open_text
 from ..record import Record
@@ -34,28 +33,31 @@ def is_plain_text(source: Source, columns: Mapping[str, str]) -> bool:
     """Whole files, or rows with a text and nothing to reply."""
     if is_prose(source) or "text" in columns:
         return True
-    names = list(source.first(Columns(conversations.COLUMNS | COLUMNS)).fields)
-    spoken = Columns(conversations.COLUMNS, columns, conversations.PREFERRED).renamed(names)
-    return not {"messages", "target"} & set(spoken) and "text" in Columns(COLUMNS).renamed(names)
+    either = Columns(conversations.COLUMNS | COLUMNS)
+    spoken = Columns(conversations.COLUMNS, columns)
+    if "text" not in Columns(COLUMNS).named(source.first(either).fields):
+        return False
+    return not (source.has_field(spoken, "messages") or source.has_field(spoken, "target"))
 
 
 def document_records(source: Source, columns: Mapping[str, str]) -> Iterator[Record]:
-    wanted = Columns(COLUMNS, columns)
-    for row in source.rows(wanted):
-        wanted.require(row, "text")
-        with blaming(row.place):
-            record = row_record(row, {"text": checks.text(row.fields["text"], "text")}, None)
-        yield record
+    for file in source.planned(Columns(COLUMNS, columns)):
+        yield from file.records(_document, "text")
+
+
+def _document(row: Row) -> Record:
+    return row_record(row, {"text": checks.text(row.fields["text"], "text")}, None)
 
 
 def passage_records(source: Source) -> Iterator[Record]:
     """Each file in equal passages. `continues` and `continued` mark those that join others."""
+    source.plan.layout, encoding = "running text", source.options.encoding
     for path in source.files:
-        length = _length(path)
+        length = _length(path, encoding)
         tens = -(-length // (PASSAGES_AT_LEAST * _PASSAGE_CHARACTERS))
         count = PASSAGES_AT_LEAST * tens if length >= _SHORTEST_TO_DIVIDE else 1
         line = 1
-        with open_text(path) as file:
+        with open_text(path, encoding) as file:
             for start, end in pairwise(length * part // count for part in range(count + 1)):
                 text = file.read(end - start)
                 inputs = {"text": text, "continues": start > 0, "continued": end < length}
@@ -63,8 +65,8 @@ def passage_records(source: Source) -> Iterator[Record]:
                 line += text.count("\n")
 
 
-def _length(path: Path) -> int:
-    with open_text(path) as file:
+def _length(path: Path, encoding: str | None) -> int:
+    with open_text(path, encoding) as file:
         length = sum(map(len, iter(lambda: file.read(2**20), "")))
     if not length:
         raise InputError(f"{path} is empty")

@@ -3,8 +3,7 @@
 A record's inputs are its `query`. Its target has `positives`, their `gains` and `negatives`.
 """
 
-import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
@@ -13,15 +12,26 @@ from tensorcode.files import blaming, fingerprint
 from tensorcode.limits import MAX_CANDIDATES
 from tensorcode.tools.retrieval_encoder import checked_feedback
 
-from ..reading import Columns, Row, Source, is_blank, read_number, read_value
+from ..reading import (
+    Columns,
+    FileReading,
+    LeftOut,
+    Row,
+    Source,
+    Unclear,
+    is_blank,
+    read_number,
+    read_value,
+)
+from ..reading.plan import Plan, blank_reason
+from ..reading.verdicts import truth
 from ..record import Record
 from .beir import Beir
 from .experiences import feedback_of, is_experience
-from .fields import require_mapped, row_record
+from .fields import row_record
 from .hotpotqa import is_hotpotqa, parse_question
+from .leaks import Leaks
 from .squad import is_squad, squad_rows
-
-log = logging.getLogger(__name__)
 
 COLUMNS = {
     "query": ("anchor", "question", "sentence1", "claim", "text"),
@@ -36,8 +46,12 @@ COLUMNS = {
     "relevance": ("relevant", "is_relevant", "label", "score", "is_duplicate"),
     **dict.fromkeys(("documents", "source", "group", "weight", "id"), ()),
 }
-PREFERRED = ("anchor", "question", "positive", "document", "passage", "context")
-_YES_OR_NO = {"true": 1, "yes": 1, "false": 0, "no": 0}
+OUTRANKS = {
+    "query": ("claim", "text"),
+    **dict.fromkeys(("anchor", "question"), ("text",)),
+    "positive": ("document", "passage", "context", "answer"),
+    **dict.fromkeys(("document", "passage", "context"), ("answer",)),
+}
 
 
 def retrieval_records(
@@ -45,23 +59,48 @@ def retrieval_records(
 ) -> Iterator[Record]:
     """Checked records. Unless `labelled`, all that a row names are `documents` to be ranked."""
     if beir := Beir.find(source):
-        yield from beir.records()
+        yield from beir.records(source)
         return
-    wanted = Columns(COLUMNS, columns, PREFERRED)
-    records = (_record(row, wanted, labelled) for row in _rows(source, wanted, labelled))
-    yield from _with_unrelated_as_negatives(records) if labelled else records
+    records = _records(source, Columns(COLUMNS, columns, OUTRANKS, imitates=True), labelled)
+    yield from _with_unrelated_as_negatives(records, source.plan) if labelled else records
 
 
-def _rows(source: Source, wanted: Columns, labelled: bool) -> Iterator[Row]:
+def _records(source: Source, wanted: Columns, labelled: bool) -> Iterator[Record]:
     first = source.first(wanted)
     if is_experience(first):
-        return _experience_rows(source)
-    if is_hotpotqa(first):
-        return map(_hotpotqa_row, source.rows())
-    if is_squad(first):
-        return (_squad_row(question) for row in source.rows() for question in squad_rows(row))
-    require_mapped(source, wanted, labelled)
-    return source.rows(wanted)
+        rows = _experience_rows(source)
+    elif is_hotpotqa(first):
+        rows = source.each(source.published("HotpotQA", wanted), _hotpotqa_row)
+    elif is_squad(first):
+        rows = map(_squad_row, squad_rows(source))
+    else:
+        leaks = Leaks(source)
+        for file in source.planned(wanted, labelled):
+            yield from _file_records(file, leaks)
+        leaks.finish()
+        return
+    yield from source.each(rows, lambda row: _record(row, labelled, 1.0))
+
+
+def _file_records(file: FileReading, leaks: Leaks) -> Iterator[Record]:
+    least, column = file.source.options.min_score, file.column("relevance") or ""
+    file.schema.also_read |= dict.fromkeys(_numbered(file.schema.names), "negatives")
+
+    def convert(row: Row) -> Record:
+        gain = _gain(row.fields.get("relevance"), column, least) if file.labelled else 1.0
+        if gain is None and column:
+            raise LeftOut(blank_reason(column))
+        record = _record(row, file.labelled, 1.0 if gain is None else gain)
+        if record.target and record.target["gains"][0] > 0:
+            leaks.check(record.inputs["query"], record.target["positives"][0], row.place)
+        return record
+
+    return file.records(convert, "query", *("positives",) * file.labelled)
+
+
+def _numbered(names: Iterable[str]) -> list[str]:
+    """sentence-transformers writes several negatives as negative_1, negative_2 and so on."""
+    return [name for name in names if name.rstrip("0123456789") == "negative_"]
 
 
 def _hotpotqa_row(row: Row) -> Row:
@@ -95,30 +134,22 @@ def _experience_rows(source: Source) -> Iterator[Row]:
             yield Row(fields | {"query": query, "source": giver}, place, typed=True)
 
 
-def _record(row: Row, wanted: Columns, labelled: bool) -> Record:
-    wanted.require(row, "query", *("positives",) * labelled)
+def _record(row: Row, labelled: bool, gain: float) -> Record:
     fields = row.fields
-    # sentence-transformers writes several negatives as negative_1, negative_2 and so on.
-    numbered = [name for name in fields if name.rstrip("0123456789") == "negative_"]
-    with blaming(row.place):
-        query = checks.text(fields["query"], "query")
-        positives = _texts(fields.get("positives"), "positives")
-        negatives = [t for name in ("negatives", *numbered) for t in _texts(fields.get(name), name)]
-        if not labelled:
-            documents = _texts(fields.get("documents"), "documents") + positives + negatives
-            return row_record(row, {"query": query, "documents": documents}, None)
-        gain = _gain(fields.get("relevance"))
-        target = {
-            "positives": checks.items(positives, "positives", minimum=1),
-            "gains": [gain] * len(positives),
-            "negatives": negatives,
-        }
-        return row_record(row, {"query": query}, target)
+    query = checks.text(fields["query"], "query")
+    positives = _texts(fields.get("positives"), "positives")
+    negatives = [t for n in ("negatives", *_numbered(fields)) for t in _texts(fields.get(n), n)]
+    if not labelled:
+        documents = _texts(fields.get("documents"), "documents") + positives + negatives
+        return row_record(row, {"query": query, "documents": documents}, None)
+    if not positives:
+        raise LeftOut("with no positive")
+    target = {"positives": positives, "gains": [gain] * len(positives), "negatives": negatives}
+    return row_record(row, {"query": query}, target)
 
 
-def _with_unrelated_as_negatives(records: Iterator[Record]) -> Iterator[Record]:
+def _with_unrelated_as_negatives(records: Iterator[Record], plan: Plan) -> Iterator[Record]:
     """A pair marked as unrelated is a negative of the neighbouring pairs with its query."""
-    left_out, place = 0, ""
     for _, run in groupby(records, lambda record: record.inputs["query"]):
         related, unrelated = [], []
         for record in run:
@@ -129,19 +160,26 @@ def _with_unrelated_as_negatives(records: Iterator[Record]) -> Iterator[Record]:
                 place = record.place
         for index, record in enumerate(related):
             record.target["negatives"] += unrelated[index :: len(related)]
-        left_out += 0 if related else len(unrelated)
+        if not related:
+            plan.leave_out("unrelated, with no related pair beside them", place, len(unrelated))
         yield from related
-    if left_out:
-        log.warning(
-            "left out %d unrelated pairs with no related one beside them (see %s)", left_out, place
-        )
 
 
-def _gain(value: Any) -> float:
+def _gain(value: Any, column: str, least: float | None) -> float | None:
+    """0 for an unrelated pair. Only the user knows where on a scale a match begins."""
     if is_blank(value):
-        return 1.0
-    field = "relevance (ignore this column with data.columns.relevance=null)"
-    return read_number(_YES_OR_NO.get(str(value).strip().lower(), value), field)
+        return None
+    said = truth(value)
+    if said is not None and (least is None or not str(value).strip()[-1].isdigit()):
+        return float(said)
+    score = read_number(value, f"{column} (ignore it with data.columns.relevance=null)")
+    if least is None and score not in (-1, 0, 1):
+        raise Unclear(
+            f"{column!r} holds graded scores, such as {score:g}. Say which is the lowest of a "
+            "match with data.min_score=NUMBER, or take all for matches with "
+            "data.columns.relevance=null"
+        )
+    return (score if score > 0 else 1.0) if score >= (1 if least is None else least) else 0.0
 
 
 def _texts(cell: Any, field: str) -> list[str]:
@@ -156,7 +194,8 @@ def _texts(cell: Any, field: str) -> list[str]:
 
 
 def _is_list_of_texts(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(entry, str) for entry in value)
+    entries = value if isinstance(value, list) else [None]
+    return all(isinstance(e, str) or (isinstance(e, dict) and "text" in e) for e in entries)
 
 
 def _text(entry: Any, field: str) -> str:

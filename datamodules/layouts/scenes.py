@@ -3,8 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,13 @@ from tensorcode.files import PathLike, blaming
 from tensorcode.images import embedded, image_file
 from tensorcode.tools.ranking_inputs import candidate_index, checked_candidates
 
-from ..reading import Columns, Row, Source, is_blank, read_value
-from ..reading.streams import open_bytes
+from ..reading import Columns, FileReading, Options, Row, Source, is_blank, read_value
+from ..reading.digests import Digests
 from ..record import Record
-from .feedback import read_label
 from .fields import OPTIONAL_COLUMNS, row_record, target_cell
 from .image_sources import ImageSource
+from .labels import LabelReader, read_label
+from .leaks import Leaks
 
 COLUMNS = {
     "image": ("file_name", "img", "image_path", "image_file", "path", "file", "photo", "picture"),
@@ -33,38 +34,57 @@ COLUMNS = {
     "source_id": (),
     **{name: aliases for name, aliases in OPTIONAL_COLUMNS.items() if name != "evidence"},
 }
-PREFERRED = ("label_text", "label_name", "label", "category", "class", "answer")
+_CAPTIONS = ("caption", "description", "text")
+OUTRANKS = {
+    "target": _CAPTIONS,
+    "label_text": ("label_name", "label", "labels", "category", "class", *_CAPTIONS),
+    "label_name": ("label", "labels", "category", "class", *_CAPTIONS),
+    "label": ("labels", "category", "class", *_CAPTIONS),
+    **dict.fromkeys(("category", "class", "answer"), _CAPTIONS),
+}
 
 
-def image_digest(record: Record) -> str:
+def image_digest(record: Record, digests: Digests) -> str:
     """Equal for copies of one file, wherever they lie."""
     file = image_file(record.inputs["image"])
-    if isinstance(file, bytes):
-        return hashlib.sha256(file).hexdigest()
-    with open_bytes(file) as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return hashlib.sha256(file).hexdigest() if isinstance(file, bytes) else digests.of(file)
 
 
 def scene_records(
     source: Source, columns: Mapping[str, str], *, labelled: bool
 ) -> Iterator[Record]:
-    if not isinstance(source, SceneSource):
-        source = SceneSource(source.label, source.split, columns)
-    return source.records(labelled)
+    if isinstance(source, SceneSource):
+        return source.records(labelled)
+    own = SceneSource(source.label, source.split, columns, source.options, source.in_step)
+    own.plan, own.rejects, source.listing = source.plan, source.rejects, own.listing
+    return own.records(labelled)
 
 
 class SceneSource(ImageSource):
     """A record's `inputs["image"]` is an absolute path, or a data URL."""
 
-    def __init__(self, name: PathLike, split: str, columns: Mapping[str, str]) -> None:
-        super().__init__(name, split, Columns(COLUMNS, columns, PREFERRED))
+    def __init__(
+        self,
+        name: PathLike,
+        split: str,
+        columns: Mapping[str, str],
+        options: Options | None = None,
+        in_step: bool = False,
+    ) -> None:
+        super().__init__(name, split, Columns(COLUMNS, columns, OUTRANKS), options, in_step)
 
     def records(self, labelled: bool = True) -> Iterator[Record]:
-        for folder, row in self.image_rows(labelled):
-            self.wanted.require(row, "image", *("target",) * labelled)
-            with blaming(row.place):
-                record = self._record(row, folder, labelled)
-            yield record
+        labels, leaks = LabelReader(self.plan), Leaks(self)
+        for folder, table in self.image_tables(labelled):
+            convert = partial(self._record, folder=folder, leaks=leaks)
+            if isinstance(table, FileReading):
+                label_of = labels.of_file(table) if labelled else None
+                needs = "image", *("target",) * labelled
+                yield from table.records(partial(convert, label_of=label_of), *needs)
+            else:
+                label_of = partial(read_label, column="target") if labelled else None
+                yield from self.each(table, partial(convert, label_of=label_of))
+        leaks.finish()
 
     def sha256(self) -> str:
         """Of what the records say and of their images' content, so that it outlasts a move."""
@@ -77,14 +97,19 @@ class SceneSource(ImageSource):
     @cached_property
     def _digests(self) -> tuple[str, str]:
         content, locations = hashlib.sha256(), hashlib.sha256()
+        for path in self.files:
+            self.digests.of(path)
         for r in self.records():
             with blaming(r.place):
-                inputs = r.inputs | {"image": image_digest(r), "source_id": None}
+                inputs = r.inputs | {"image": image_digest(r, self.digests), "source_id": None}
             content.update(json.dumps([inputs, r.target, r.source, r.group, r.weight]).encode())
             locations.update(json.dumps([r.inputs, r.place, r.id]).encode())
+        self.begin()
         return content.hexdigest(), locations.hexdigest()
 
-    def _record(self, row: Row, folder: Path, labelled: bool) -> Record:
+    def _record(
+        self, row: Row, folder: Path, leaks: Leaks, label_of: Callable[[Any], str | None] | None
+    ) -> Record:
         fields = {name: value for name, value in row.fields.items() if not is_blank(value)}
         _refuse_near_misses(fields)
         inputs = self._image(fields.get("image"), folder, row.place)
@@ -93,7 +118,11 @@ class SceneSource(ImageSource):
                 inputs[name] = read_label(fields[name], name)
         if "candidates" in fields:
             inputs["candidates"] = _candidates(read_value(fields["candidates"], "candidates"))
-        target = _target(fields.get("target"), inputs, row.typed) if labelled else None
+        target = None
+        if label_of and "candidates" in inputs:
+            target = _chosen(fields.get("target"), inputs["candidates"], row.typed)
+        elif label_of and (target := label_of(fields.get("target"))) and "question" in inputs:
+            leaks.check(inputs["question"], target, row.place)
         return row_record(row, inputs, target)
 
     def _image(self, cell: Any, folder: Path, place: str) -> Json:
@@ -125,10 +154,7 @@ def _candidates(value: object) -> list[Json]:
     return checked_candidates(entries, "candidates")
 
 
-def _target(cell: Any, inputs: Json, typed: bool) -> str:
-    """The id of one of the record's own candidates, or else a label or text."""
-    if "candidates" not in inputs:
-        return read_label(cell, "target")
-    ids: list[str] = [candidate["id"] for candidate in inputs["candidates"]]
-    target = cell if typed else target_cell(cell, inputs["candidates"])
-    return ids[candidate_index(target, ids)]
+def _chosen(cell: Any, candidates: list[Json], typed: bool) -> str:
+    """The id of one of the record's own candidates."""
+    ids: list[str] = [candidate["id"] for candidate in candidates]
+    return ids[candidate_index(cell if typed else target_cell(cell, candidates), ids)]

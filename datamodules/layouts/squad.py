@@ -6,16 +6,21 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.files import blaming
 
-from ..reading import Row
+from ..reading import Row, Source
 
 
 def is_squad(row: Row) -> bool:
-    return isinstance(row.fields.get("data"), list) or "paragraphs" in row.fields
+    articles = row.fields.get("data")
+    first = articles[0] if isinstance(articles, list) and articles else row.fields
+    return isinstance(first, dict) and "paragraphs" in first
 
 
-def squad_rows(row: Row) -> Iterator[Row]:
+def squad_rows(source: Source) -> Iterator[Row]:
     """A row of `id`, `input`, `context` and `target` for each question."""
+    return (question for row in source.published("SQuAD") for question in _questions(row))
 
+
+def _questions(row: Row) -> Iterator[Row]:
     def entries(parent: Json, key: str, place: str) -> Iterator[tuple[Json, str]]:
         with blaming(place):
             found = [checks.fields(entry, key) for entry in checks.items(parent.get(key), key)]

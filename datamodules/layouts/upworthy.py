@@ -32,7 +32,7 @@ COLUMNS = Columns(
 
 
 def is_upworthy(row: Row) -> bool:
-    return {"clickability_test_id", "headline"} <= COLUMNS.matched(row.fields).keys()
+    return {"clickability_test_id", "headline"} <= COLUMNS.named(row.fields)
 
 
 def _without_markup(lede: str) -> str:
@@ -51,20 +51,18 @@ def _click_rate(fields: dict[str, Any], logged_only: bool) -> float | None:
 
 
 def _arms(source: Source, labelled: bool) -> Iterator[tuple[Any, Any]]:
-    for row in source.rows(COLUMNS):
-        COLUMNS.require(row, "clickability_test_id", "headline")
-        COLUMNS.require(row, *("impressions", "clicks") * labelled)
+    def arm(row: Row) -> tuple[Any, Any]:
         fields = row.fields
-        with blaming(row.place):
-            test = record_from(
-                {"id": fields["clickability_test_id"], "group": fields.get("story_group")},
-                {},
-                None,
-                "",
-            )
-            headline = checks.text(fields["headline"], "headline")
-            rate = _click_rate(fields, logged_only=source.split == "train")
-        yield (test.id, test.group), (row.place, headline, str(fields.get("lede") or ""), rate)
+        named = {"id": fields["clickability_test_id"], "group": fields.get("story_group")}
+        test = record_from(named, {}, None, "")
+        headline = checks.text(fields["headline"], "headline")
+        rate = _click_rate(fields, logged_only=source.split == "train")
+        return (test.id, test.group), (row.place, headline, str(fields.get("lede") or ""), rate)
+
+    source.plan.layout = "Upworthy"
+    for file in source.planned(COLUMNS, labelled):
+        file.require(*("impressions", "clicks") * labelled)
+        yield from file.records(arm, "clickability_test_id", "headline")
 
 
 def upworthy_records(source: Source, labelled: bool) -> Iterator[Record]:

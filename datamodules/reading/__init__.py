@@ -1,7 +1,25 @@
 """One streaming reader for every tool's data: files, folders and Hub datasets."""
 
 from .cells import decimal_mark, is_blank, read_number, read_value
-from .columns import Columns, Row
+from .columns import Columns
+from .file_reading import FileReading
+from .inputs import Inputs
+from .options import Options
+from .rows import LeftOut, Row, Unclear, Unreadable
 from .source import Source
 
-__all__ = ["Columns", "Row", "Source", "decimal_mark", "is_blank", "read_number", "read_value"]
+__all__ = [
+    "Columns",
+    "FileReading",
+    "Inputs",
+    "LeftOut",
+    "Options",
+    "Row",
+    "Source",
+    "Unclear",
+    "Unreadable",
+    "decimal_mark",
+    "is_blank",
+    "read_number",
+    "read_value",
+]

@@ -1,7 +1,9 @@
 """Numbers and nested values that were written as text."""
 
+import ast
 import json
 import re
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,10 +21,18 @@ def _spelling(mark: str, other: str) -> re.Pattern[str]:
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 _PLAIN = re.compile(r"-?[0-9]{1,99}(\.[0-9]+)?")
 _LONGEST_NUMBER = 400
+# What makes NumPy's printed arrays no Python literals: their wrappers, and gaps for commas.
+_NUMPY = re.compile(
+    r"""(?P<text>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+    r"|(?P<wrapper>\b(?:array|np\.\w+)(?=\()|,\s*+dtype=[^(),]*+)"
+    r"""|(?<=[\w'"\]}).])\s++(?=[-\w'"\[{])"""
+)
 
 
 def is_blank(value: object) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
+    if isinstance(value, str):
+        return not value or value.isspace()
+    return value is None or (isinstance(value, float) and value != value)  # pandas writes NaN
 
 
 def _readings(cell: str) -> dict[str, float]:
@@ -69,11 +79,27 @@ def read_number(value: object, field: str, mark: str | None = None) -> float:
 
 
 def read_value(value: Any, field: str) -> Any:
-    """A list or an object, also from a cell that holds one as JSON. Anything else is unchanged."""
+    """A list or an object, also from a cell that holds one as JSON or as pandas writes it.
+
+    Anything else is unchanged.
+    """
     if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
         return value
     try:
         parsed = json.loads(value)
     except (ValueError, RecursionError):
-        return value
-    return checks.plain(parsed, field)
+        parsed = python_literal(value)
+    return value if parsed is None else checks.plain(parsed, field)
+
+
+def python_literal(cell: str) -> list[Any] | dict[Any, Any] | None:
+    """Parsed and never run."""
+    if not cell.rstrip().endswith(("]", "}")):
+        return None
+    source = _NUMPY.sub(lambda m: m["text"] or ("" if m["wrapper"] else ","), cell.strip())
+    try:
+        with warnings.catch_warnings(action="ignore"):  # They are about escapes in strings.
+            parsed = ast.literal_eval(source)
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return None
+    return parsed if isinstance(parsed, list | dict) and parsed != [...] else None

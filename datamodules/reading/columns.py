@@ -1,115 +1,118 @@
-"""Rows, and which of a user's columns holds which of our fields."""
+"""The fields that a layout reads, and the names under which users' files have them."""
 
+import copy
 import re
-import reprlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Self
 
 from tensorcode import checks
-from tensorcode.errors import InputError
 
-# The column of a list of texts that has no header.
-TEXT = "text"
+from .rows import Unclear
 
-
-class Row(NamedTuple):
-    fields: dict[str, Any]
-    place: str
-    typed: bool
-    """False where every cell is text as written: CSV, TSV and spreadsheets."""
-    names: tuple[str, ...] = ()
-    """The columns as the file names them, where `fields` has renamed some."""
+#: As a field of `data.columns`, it names the column whose verdict on each row is obeyed.
+KEEP = "keep"
+#: The fields that say nothing about what a table is for.
+BOOKKEEPING = ("source", "group", "weight", "id")
 
 
-def _key(name: str) -> str:
+@lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
     """A name without the case, spaces and separators that people vary."""
     return re.sub(r"[\s_\-\ufeff]+", "", name).casefold()
 
 
+def is_among(name: str, names: Iterable[str]) -> bool:
+    return name_key(name) in map(name_key, names)
+
+
 class Columns:
-    """The fields that a layout reads, each with its usual other names.
+    """`aliases` has each field with its usual other names.
 
     `mapping` is the user's `data.columns`: {our field: their column}, or None to ignore a field.
-    Where several columns could hold a field, its own name wins, then the first `preferred` one.
+    Of several columns for one field, that one wins which `outranks` all the others. A field's own
+    name outranks every alias unless it is listed there. `imitates` says that each row is taught as
+    a good example, so that any score or flag beside it may be a verdict.
     """
 
     def __init__(
         self,
         aliases: Mapping[str, Sequence[str]],
         mapping: Mapping[str, Any] | None = None,
-        preferred: Sequence[str] = (),
+        outranks: Mapping[str, Sequence[str]] | None = None,
+        *,
+        imitates: bool = False,
     ) -> None:
-        self._preferred = preferred
-        self._fields = {_key(name): field for field, names in aliases.items() for name in names}
-        self._fields |= {_key(field): field for field in aliases}
-        self._chosen = dict(self._oriented(*pair) for pair in (mapping or {}).items())
-        self._chosen_fields = {_key(name): field for field, name in self._chosen.items() if name}
+        self.imitates = imitates
+        self._usual = {name_key(name): field for field, names in aliases.items() for name in names}
+        self._usual |= {name_key(field): field for field in aliases}
+        self.fields = {*aliases, KEEP}
+        ranks = {**aliases, **(outranks or {})}
+        self._outranks = {name_key(name): set(map(name_key, ranks[name])) for name in ranks}
+        self.given = dict(self._oriented(*pair) for pair in (mapping or {}).items())
+        self._choose(self.given)
+
+    def _choose(self, chosen: dict[str, str | None]) -> None:
+        self.chosen = chosen
+        self._chosen_fields = {
+            name_key(name): field for field, name in chosen.items() if name and field != KEEP
+        }
 
     def _oriented(self, left: object, right: object) -> tuple[str, str | None]:
         """(our field, their column) from a pair in either order. Aliases stand for fields."""
         first, second = str(left), None if right is None else str(right)
-        fields = set(self._fields.values())
-        if first not in fields and second in fields:
+        if first in self.fields:
+            return first, second
+        if second in self.fields:
             return str(second), first
-        if _key(first) in self._fields:
-            return self._fields[_key(first)], second
-        if second is not None and _key(second) in self._fields:
-            return self._fields[_key(second)], first
-        raise checks.unknown_names("data.columns fields", [first], fields)
+        if field := self.usual_field(first):
+            return field, second
+        if second is not None and (field := self.usual_field(second)):
+            return field, first
+        raise checks.unknown_names("data.columns fields", [first], self.fields)
 
-    def _field(self, name: str) -> str | None:
-        key = _key(name)
-        field = self._fields.get(key)
-        return self._chosen_fields.get(key, None if field in self._chosen else field)
+    def following(self, stored: Mapping[str, str | None]) -> Self:
+        """With an artifact's mapping, where the user's does not say otherwise."""
+        taken = {name_key(name) for name in self.given.values() if name}
+        kept = {
+            f: n for f, n in stored.items() if f in self.fields and name_key(n or "") not in taken
+        }
+        followed = copy.copy(self)
+        followed._choose(kept | self.given)
+        return followed
+
+    def usual_field(self, name: str) -> str | None:
+        return self._usual.get(name_key(name))
+
+    def field(self, name: str) -> str | None:
+        """The field that a column could hold."""
+        usual = self.usual_field(name)
+        return self._chosen_fields.get(name_key(name), None if usual in self.chosen else usual)
+
+    def named(self, names: Iterable[str]) -> set[str]:
+        """The fields that a possible header names."""
+        found = (self.field(n) or self.usual_field(n) for n in set(names) if len(n) < 200)
+        return set(filter(None, found))
 
     def count(self, names: Iterable[str]) -> int:
-        """How many fields a possible header names."""
-        return len({self._field(name) for name in set(names) if len(name) < 200} - {None})
+        return len(self.named(names))
 
-    def matched(self, names: Collection[str]) -> dict[str, str]:
-        """{our field: their column}."""
-        rivals: dict[str, list[str]] = {}
-        for name in names:
-            if field := self._field(name):
-                rivals.setdefault(field, []).append(name)
-        return {field: self._best(field, found) for field, found in rivals.items()}
+    def best(self, field: str, rivals: Collection[str], same: Callable[[str, str], bool]) -> str:
+        """The column that holds the field. `same` tells whether two have the same cells."""
+        for name in sorted(rivals, key=lambda name: name != (self.chosen.get(field) or field)):
+            beaten = self._outranks.get(name_key(name), ())
+            others = (other for other in rivals if other != name)
+            if name == self.chosen.get(field) or all(
+                name_key(other) in beaten or same(name, other) for other in others
+            ):
+                return name
+        raise self.rivalry(field, rivals)
 
-    def _best(self, field: str, names: list[str]) -> str:
-        own = self._chosen.get(field) or field
-        if own in names:
-            return own
-        choices = ([n for n in names if _key(n) == _key(x)] for x in (own, *self._preferred))
-        best = next(filter(None, choices), names)
-        if len(best) > 1:
-            raise InputError(
-                f"the columns {best} could each hold the {field}. "
-                f"Choose one with data.columns.{field}=COLUMN"
-            )
-        return best[0]
-
-    def renamed(self, names: Collection[str]) -> list[str | None]:
-        """Each new name; None for a column that would pass for a field that it is not."""
-        fields = {name: field for field, name in self.matched(names).items()}
-        taken = {*fields.values(), *self._chosen}
-        return [fields.get(name, None if name in taken else name) for name in names]
-
-    def absent(self, names: Collection[str]) -> list[str]:
-        """The fields that the user mapped to a column that is not there."""
-        matched = self.matched(names)
-        return [field for field, name in self._chosen.items() if name and field not in matched]
-
-    def require(self, row: Row, *fields: str) -> None:
-        """Refuse a row that lacks one of `fields`, with the override that supplies it."""
-        for field in fields:
-            if field not in row.fields:
-                raise InputError(f"{row.place}: {self.missing(field, row.names or row.fields)}")
-
-    def missing(self, field: str, names: Iterable[str]) -> str:
-        shorten = reprlib.Repr()
-        shorten.maxlist, shorten.maxstring = 40, 60
-        wanted = self._chosen.get(field) or field
-        return (
-            f"no column {wanted!r} among {shorten.repr(list(names))}. "
-            f"Name the column that holds the {field} with data.columns.{field}=COLUMN, "
-            "or check that `tool` fits this file"
+    def rivalry(self, field: str, rivals: Collection[str]) -> Unclear:
+        second = next((f for f in ("evidence", "context") if f in self.fields), None)
+        both = f", and to read another beside it, data.columns.{second}=COLUMN"
+        return Unclear(
+            f"the columns {list(rivals)} could each hold the {field}. "
+            f"Choose one with data.columns.{field}=COLUMN"
+            f"{both if second and field in ('question', 'input') else ''}"
         )

@@ -2,8 +2,9 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +12,10 @@ from typing import Any, NamedTuple
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_RECORD_BYTES
 
-from .columns import TEXT, Columns, Row
+from .request import Request
+from .rows import TEXT, Row
 from .streams import lines, too_large
-from .tables import SAMPLE_ROWS, Cells, header_index, named_rows
+from .tables import SAMPLE_ROWS, Cells, find_header, named_rows, width
 
 # Stands in as the separator of a file with one column, whose commas are text.
 _NO_SEPARATOR = "\x1f"
@@ -25,20 +27,23 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
 class _Reading(NamedTuple):
     """How the top of a file looks under one separator."""
 
+    lines: Callable[[], Iterator[str]]
     separator: str
     header: Cells
     skipped: int
     """The lines up to the end of the header."""
     named: int
     even: bool
+    divides: bool
 
     def merit(self) -> tuple[int, bool, bool, int, int]:
         whole = self.separator == _NO_SEPARATOR
-        return self.named, self.even, len(self.header) > 1, -self.skipped, len(self.header) + whole
+        return self.named, self.even, self.divides, -self.skipped, len(self.header) + whole
 
 
-def _reading(path: Path, separator: str, wanted: Columns) -> _Reading | None:
-    reader = csv.reader(lines(path), delimiter=separator, skipinitialspace=True)
+def _reading(path: Path, separator: str, request: Request) -> _Reading | None:
+    text = partial(lines, path, request.options.encoding)
+    reader = csv.reader(text(), delimiter=separator, skipinitialspace=True)
     sample, ends = [], []
     with suppress(csv.Error):  # The full read reports it, with its line.
         for cells in islice((cells for cells in reader if "".join(cells).strip()), SAMPLE_ROWS):
@@ -46,17 +51,20 @@ def _reading(path: Path, separator: str, wanted: Columns) -> _Reading | None:
             ends.append(reader.line_num)
     if not sample:
         return None
-    index = header_index(sample, wanted)
-    header, table = sample[index], sample[index:]
+    index, header = find_header(sample, request)
+    table = sample[max(index, 0) :]
     even = sum(len(cells) == len(header) for cells in table) > 0.6 * len(sample)
-    named = wanted.count(header)
-    return _Reading(separator, header, ends[index], named, even or (named > 0 and len(header) > 1))
+    named, skipped = (request.wanted.count(header), ends[index]) if index >= 0 else (0, 0)
+    divides = len(header) > 1 and len(table[0]) > 1
+    return _Reading(
+        text, separator, header, skipped, named, even or (named > 0 and divides), divides
+    )
 
 
-def _has_stray_quotes(path: Path, reading: _Reading) -> bool:
+def _has_stray_quotes(reading: _Reading) -> bool:
     """Whether each line is one whole row of a TSV file in which a quote is just a character."""
     stray = False
-    for line in islice(lines(path), reading.skipped, None):
+    for line in islice(reading.lines(), reading.skipped, None):
         if line.count("\t") != len(reading.header) - 1 and line.strip():
             return False
         if not stray and '"' in line:
@@ -65,54 +73,73 @@ def _has_stray_quotes(path: Path, reading: _Reading) -> bool:
     return stray
 
 
-def _dialect(path: Path, reading: _Reading) -> dict[str, Any]:
+def _dialect(reading: _Reading) -> dict[str, Any]:
     separator = reading.separator
-    if separator in ("\t", _NO_SEPARATOR) and _has_stray_quotes(path, reading):
+    if separator in ("\t", _NO_SEPARATOR) and _has_stray_quotes(reading):
         return {"delimiter": separator, "quoting": csv.QUOTE_NONE}
-    header_line = next(islice(lines(path), max(reading.skipped - 1, 0), None))
-    return {"delimiter": separator, "skipinitialspace": f"{separator} " in header_line}
+    header_line = next(islice(reading.lines(), max(reading.skipped - 1, 0), None))
+    spaced = reading.skipped > 0 and f"{separator} " in header_line
+    return {"delimiter": separator, "skipinitialspace": spaced}
 
 
-def _body(path: Path, reading: _Reading) -> Iterator[tuple[str, Cells]]:
-    rest = islice(lines(path), reading.skipped, None)
-    reader = csv.reader(rest, strict=True, **_dialect(path, reading))
+def _body(path: Path, reading: _Reading) -> Iterator[tuple[str, Cells | InputError]]:
+    rest = islice(reading.lines(), reading.skipped, None)
+    reader = csv.reader(rest, strict=True, **_dialect(reading))
     prefix, line = f"{path}, line ", reading.skipped + 1
-    try:
-        for cells in reader:
-            yield f"{prefix}{line}", cells
-            line = reading.skipped + reader.line_num + 1
-    except csv.Error as error:
-        if "field limit" in str(error):
-            raise too_large(f"{prefix}{line}") from None
-        raise InputError(
-            f"{prefix}{line}: a quoted cell does not end properly ({error}). "
-            'Put quotes around the whole cell, and write each quote inside it as ""'
-        ) from None
+    while True:
+        try:
+            for cells in reader:
+                yield f"{prefix}{line}", cells
+                line = reading.skipped + reader.line_num + 1
+            return
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise too_large(f"{prefix}{line}") from None
+            fault = (
+                f"a quoted cell does not end properly ({error}). "
+                'Put quotes around the whole cell, and write each quote inside it as ""'
+            )
+            if reading.skipped + reader.line_num > line:  # it has swallowed further rows
+                raise InputError(f"{prefix}{line}: {fault}") from None
+        yield f"{prefix}{line}", InputError(fault)
+        line += 1
 
 
-def _best_reading(path: Path, wanted: Columns) -> _Reading | None:
-    readings = (_reading(path, separator, wanted) for separator in (*",;\t|", _NO_SEPARATOR))
+def _best_reading(path: Path, request: Request) -> _Reading | None:
+    readings = (_reading(path, separator, request) for separator in (*",;\t|", _NO_SEPARATOR))
     return max(filter(None, readings), key=_Reading.merit, default=None)
 
 
-def delimited_rows(path: Path, wanted: Columns) -> Iterator[Row]:
-    reading = _best_reading(path, wanted)
-    if reading is None:
+def _table(path: Path, reading: _Reading) -> Iterator[Row]:
+    # As in a spreadsheet, which writes an empty cell of a single column as an empty line.
+    single = width(reading.header) == 1
+    return named_rows(reading.header, _body(path, reading), lines_are_rows=single)
+
+
+def delimited_rows(path: Path, request: Request) -> Iterator[Row]:
+    if (reading := _best_reading(path, request)) is None:
         return
-    if len(reading.header) == 1 and not reading.named and " " in reading.header[0].strip():
+    if len(reading.header) == 1 and request.is_text(reading.header[0]):
         reading = reading._replace(header=[TEXT], skipped=0)
-    yield from named_rows(reading.header, _body(path, reading))
+    yield from _table(path, reading)
 
 
-def text_rows(path: Path, wanted: Columns) -> Iterator[Row]:
+def text_rows(path: Path, request: Request) -> Iterator[Row]:
     """A table if it has tabs or a header that we know, and otherwise one text a line."""
-    reading = _best_reading(path, wanted)
-    if reading and (
-        reading.named >= min(len(reading.header), 2)
-        or (reading.separator == "\t" and reading.even and len(reading.header) > 1)
-    ):
-        yield from named_rows(reading.header, _body(path, reading))
-        return
-    for number, line in enumerate(lines(path), 1):
-        if line.strip():
-            yield Row({TEXT: line.rstrip("\r\n")}, f"{path}, line {number}", False)
+    reading = _best_reading(path, request)
+    if reading and _is_table(reading, request):
+        return _table(path, reading)
+    texts = (line.rstrip("\r\n") for line in lines(path, request.options.encoding))
+    body = ((f"{path}, line {n}", [text] if text else []) for n, text in enumerate(texts, 1))
+    return named_rows([TEXT], body, lines_are_rows=True)
+
+
+def _is_table(reading: _Reading, request: Request) -> bool:
+    tabbed = reading.separator == "\t" and reading.even and reading.divides
+    return bool(request.options.header) or tabbed or reading.named >= min(len(reading.header), 2)
+
+
+def has_header(path: Path, request: Request) -> bool:
+    """Whether a text file is a table, whatever tabs a document may hold."""
+    reading = _best_reading(path, request)
+    return bool(reading and reading.even and (reading.named > 1 or request.options.header))

@@ -6,21 +6,28 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from tensorcode import checks
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_JSON_FILE_BYTES, MAX_NESTING, MAX_RECORD_BYTES
 
-from .columns import TEXT, Columns, Row
-from .streams import open_text, too_large
+from .json_shapes import element_rows, object_rows
+from .request import Request
+from .rows import Row
+from .streams import lines, open_text, too_large
 
 _CHUNK = 2**18
 # A value that the end of a chunk cuts short, other than in a string, fails this close to that end.
 _LONGEST_TOKEN = 16
 _next_symbol = re.compile(r"[^ \t\r\n\ufeff]").search
 _decode = json.JSONDecoder().raw_decode
+_SPACE = " \t\r\n\ufeff"
+_NESTED = f"the record is nested more than {MAX_NESTING} levels deep"
 
 
-def _too_deep(value: Any) -> bool:
+def _too_deep(value: Any, text: str, start: int, end: int) -> bool:
+    if end - start <= 2 * MAX_NESTING or type(value) not in (dict, list):
+        return False
+    if text.count("[", start, end) + text.count("{", start, end) <= MAX_NESTING:
+        return False
     level = [value]
     for _ in range(MAX_NESTING + 1):
         level = [
@@ -32,6 +39,15 @@ def _too_deep(value: Any) -> bool:
         if not level:
             return False
     return True
+
+
+def _fault(error: ValueError | RecursionError) -> str:
+    if isinstance(error, RecursionError):
+        return _NESTED
+    if not isinstance(error, json.JSONDecodeError):
+        return "a number has too many digits"
+    problem = error.msg.removesuffix(" at").removesuffix(" starting")
+    return f"not valid JSON ({problem} near {error.doc[max(error.pos - 30, 0) : error.pos + 15]!r})"
 
 
 class _Cursor:
@@ -79,50 +95,79 @@ class _Cursor:
                 if cut_short and len(self._text) - self._at > limit:
                     raise too_large(self.place, limit) from None
                 if not (cut_short and self._extend()):
-                    raise self._invalid(error) from None
-            except RecursionError:
-                raise self._nested() from None
-            except ValueError:
-                raise InputError(f"{self.place}: a number has too many digits") from None
+                    raise InputError(f"{self.place}: {_fault(error)}") from None
+            except (ValueError, RecursionError) as error:
+                raise InputError(f"{self.place}: {_fault(error)}") from None
 
-    def _invalid(self, error: json.JSONDecodeError) -> InputError:
-        problem = error.msg.removesuffix(" at").removesuffix(" starting")
-        near = error.doc[max(error.pos - 30, 0) : error.pos + 15]
-        return InputError(f"{self.place}: not valid JSON ({problem} near {near!r})")
-
-    def _nested(self) -> InputError:
-        return InputError(f"{self.place}: the record is nested more than {MAX_NESTING} levels deep")
-
-    def row(self, limit: int = MAX_RECORD_BYTES) -> Row:
+    def value(self, limit: int = MAX_RECORD_BYTES) -> tuple[str, Any]:
+        """The next one, after its place."""
         value, end = self._value(limit)
-        place, text, start = self.place, self._text, self._at
-        if end - start > limit:
+        place = self.place
+        if end - self._at > limit:
             raise too_large(place, limit)
-        if type(value) is str:
-            value = {TEXT: value}
-        elif type(value) is not dict:
-            raise checks.refusal(f"{place}: a record", "an object", value)
-        brackets = text.count("[", start, end) + text.count("{", start, end)
-        if brackets > MAX_NESTING and _too_deep(value):
-            raise self._nested()
+        if _too_deep(value, self._text, self._at, end):
+            raise InputError(f"{place}: {_NESTED}")
         self._move(end)
-        return Row(value, place, True)
+        return place, value
 
-    def elements(self) -> Iterator[Row]:
+    def elements(self) -> Iterator[tuple[str, Any]]:
         """The rest of an array."""
         while not self.take("]"):
-            yield self.row()
+            yield self.value()
             if not self.take(",") and self.peek() != "]":
                 raise InputError(f"{self.place}: not valid JSON (Expecting ',' or ']')")
 
+    def values(self) -> Iterator[tuple[str, Any]]:
+        while self.peek():
+            yield self.value()
 
-def json_rows(path: Path, wanted: Columns) -> Iterator[Row]:
-    with open_text(path) as file:
+
+def _line_value(text: str) -> Any:
+    """The value, or the error that stands for it."""
+    try:
+        value, end = _decode(text)
+        if end < len(text):
+            raise json.JSONDecodeError("Extra data", text, end)
+    except (ValueError, RecursionError) as error:
+        return InputError(_fault(error))
+    return InputError(_NESTED) if _too_deep(value, text, 0, end) else value
+
+
+def _line_values(path: Path, encoding: str | None) -> Iterator[tuple[str, Any]]:
+    prefix = f"{path}, line "
+    for number, line in enumerate(lines(path, encoding), 1):
+        if text := line.strip(_SPACE):
+            yield f"{prefix}{number}", _line_value(text)
+
+
+def _has_a_value_a_line(path: Path, encoding: str | None) -> bool:
+    """Only then can reading go on after a broken record."""
+    with open_text(path, encoding) as file:
+        head = re.split(r"[\r\n]\s*", file.read(_CHUNK).strip(_SPACE), maxsplit=2)
+    if len(head) < 2 or head[0].strip() == "{":
+        return False
+    if not isinstance(_line_value(head[0].strip()), InputError):
+        return True
+    may_be_broken = ".json" not in path.suffixes and not head[0].startswith("[")
+    return may_be_broken and isinstance(_line_value(head[1].strip()), dict)
+
+
+def json_rows(path: Path, request: Request) -> Iterator[Row]:
+    encoding = request.options.encoding
+    if _has_a_value_a_line(path, encoding):
+        yield from element_rows(_line_values(path, encoding), request)
+        return
+    with open_text(path, encoding) as file:
         cursor = _Cursor(path, file)
         if cursor.take("["):
-            yield from cursor.elements()
-        elif cursor.peek() and ".json" in path.suffixes:
+            yield from element_rows(cursor.elements(), request)
+        elif cursor.peek():
             # One object may be a whole dataset, as in SQuAD.
-            yield cursor.row(MAX_JSON_FILE_BYTES)
-        while cursor.peek():
-            yield cursor.row()
+            first = cursor.value(
+                MAX_JSON_FILE_BYTES if ".json" in path.suffixes else MAX_RECORD_BYTES
+            )
+            is_all = type(first[1]) is dict and not cursor.peek()
+            yield from (
+                object_rows(path, *first, request) if is_all else element_rows([first], request)
+            )
+        yield from element_rows(cursor.values(), request)

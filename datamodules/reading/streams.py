@@ -8,6 +8,7 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -65,22 +66,26 @@ def open_seekable(path: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[IO[str]]:
-    """UTF-8 or UTF-16 text with its line ends as written."""
+def open_text(path: Path, encoding: str | None = None) -> Iterator[IO[str]]:
+    """Text with its line ends as written. With no `encoding` it is UTF-8 or UTF-16."""
     with open_bytes(path) as file:
-        encoding = json.detect_encoding(file.peek(4)[:4])
         try:
-            yield io.TextIOWrapper(file, encoding, newline="")
-        except UnicodeDecodeError as error:
-            near = error.object[max(error.start - 20, 0) : error.end + 10]
+            yield io.TextIOWrapper(
+                file, encoding or json.detect_encoding(file.peek(4)[:4]), newline=""
+            )
+        except UnicodeError as error:
+            near = ""
+            if isinstance(error, UnicodeDecodeError):
+                near = f" (near {error.object[max(error.start - 20, 0) : error.end + 10]!r})"
             raise InputError(
-                f"{path} is not UTF-8 text (near {near!r}). Save it as UTF-8"
+                f"{path} is not {encoding or 'UTF-8'} text{near}. Save it as UTF-8, or name its "
+                "encoding, as in data.encoding=cp1252"
             ) from None
 
 
-def lines(path: Path) -> Iterator[str]:
-    with open_text(path) as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES + 1), ""), 1):
+def lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(iter(partial(file.readline, MAX_RECORD_BYTES + 1), ""), 1):
             if len(line) > MAX_RECORD_BYTES:
                 raise too_large(f"{path}, line {number}")
             yield line

@@ -6,7 +6,9 @@ from itertools import zip_longest
 
 from tensorcode.errors import InputError
 
-from .columns import Columns, Row
+from .columns import Columns, name_key
+from .request import Request
+from .rows import Gap, Row
 
 # How many rows are searched for the header.
 SAMPLE_ROWS = 50
@@ -14,12 +16,31 @@ SAMPLE_ROWS = 50
 Cells = list[str]
 
 
+class _Missing(str):
+    pass
+
+
+#: The blank in each cell that a short row lacks. Tell it from a written blank with `is`.
+MISSING = _Missing()
+
+
 def width(cells: Cells) -> int:
     """The number of cells up to the last that is not blank."""
     return next((i for i in range(len(cells), 0, -1) if cells[i - 1].strip()), 0)
 
 
-def header_index(sample: Sequence[Cells], wanted: Columns) -> int:
+def find_header(sample: Sequence[Cells], request: Request) -> tuple[int, Cells]:
+    """The header's row and names. The row is -1 where `data.header` stands in for a missing one."""
+    index, given = _header_index(sample, request.wanted), list(request.options.header)
+    own = sample[index][: width(sample[index])]
+    if given and list(map(name_key, own)) == list(map(name_key, given[: len(own)])):
+        return index, given
+    if given and request.wanted.count(own) < min(len(own), 2):
+        return -1, given
+    return index, sample[index]
+
+
+def _header_index(sample: Sequence[Cells], wanted: Columns) -> int:
     """The row that names most fields, or else the first that is filled like the rest."""
     filled = [sum(bool(cell.strip()) for cell in cells) for cells in sample]
     counts = [wanted.count(cells) for cells in sample]
@@ -31,20 +52,38 @@ def header_index(sample: Sequence[Cells], wanted: Columns) -> int:
     return next(i for i, count in enumerate(filled) if count >= min(usual, 2))
 
 
-def named_rows(header: Cells, body: Iterable[tuple[str, Cells]]) -> Iterator[Row]:
-    """Rows from (place, cells), less the blank ones and repeats of the header."""
+def named_rows(
+    header: Cells, body: Iterable[tuple[str, Cells | InputError]], *, lines_are_rows: bool
+) -> Iterator[Row]:
+    """Rows from (place, cells). With `lines_are_rows`, an empty line between rows is a gap."""
     names = [cell.strip() for cell in header[: width(header)]]
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
+    count = len(names)
+    empty: list[str] = []
     for place, cells in body:
-        if not "".join(cells).strip() or (cells == header and len(names) > 1):
+        if not cells:
+            empty += [place] * lines_are_rows
             continue
+        if empty:
+            yield from (Row({}, line, False, fault=Gap("the row is blank")) for line in empty)
+            empty = []
         if repeated:
             raise InputError(f"{place}: the header names {repeated[0]!r} twice. Rename one")
-        if len(cells) > len(names) and width(cells) > len(names):
-            raise InputError(
-                f"{place}: {width(cells)} cells under a header of {len(names)}. "
-                "Put quotes around any text that holds the separator"
-            )
-        fields = dict(zip_longest(names, cells, fillvalue=""))
-        fields.pop("", None)
-        yield Row(fields, place, False)
+        if isinstance(cells, InputError):
+            yield Row({}, place, False, fault=cells)
+        elif not "".join(cells).strip():
+            yield Row({}, place, False, fault=Gap("the row is blank"))
+        elif cells == header and count > 1:
+            yield Row({}, place, False, fault=Gap("the row repeats the header"))
+        else:
+            fields = dict(zip_longest(names, cells[:count], fillvalue=MISSING))
+            fields.pop("", None)
+            is_wide = len(cells) > count and width(cells) > count
+            yield Row(fields, place, False, (), _too_wide(cells, count) if is_wide else None)
+
+
+def _too_wide(cells: Cells, count: int) -> InputError:
+    return InputError(
+        f"{width(cells)} cells under a header of {count}. If the header lacks names, give them all "
+        "with data.header=[NAME,...]; if a text holds the separator, put quotes around it"
+    )

@@ -1,8 +1,7 @@
 """Queries and documents for contrastive training, and for search over a whole corpus."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, replace
-from functools import partial
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from tensorcode.lightning.contract import Step
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged, offsets_of
 from tensorcode.networks.packing import pack
 
-from ..base import ToolDataModule
+from ..base import Names, ToolDataModule
 from ..batching import pieces, shuffled_batches
 from ..cache import code_fingerprint, prepared
 from ..coverage import (
@@ -28,10 +27,10 @@ from ..coverage import (
 )
 from ..layouts.beir import Beir, corpus_texts
 from ..layouts.retrieval import retrieval_records
-from ..reading import Source
+from ..reading import Options, Source
 from ..record import Record
 from ..record_store import RecordSet
-from .corpus import Corpus, text_key, write_corpus
+from .corpus import Corpus, write_corpus
 from .judgements import Judgements, write_queries
 
 # Tokens × width × layers whose activations are kept at once: about 5 GB on a GPU in bf16.
@@ -44,7 +43,7 @@ class RetrievalDataModule(ToolDataModule):
 
     def __init__(
         self,
-        *splits: PathLike | None,
+        *splits: Names | None,
         batch_size: int = 64,
         corpus: PathLike | None = None,
         negatives: int = 1,
@@ -53,7 +52,7 @@ class RetrievalDataModule(ToolDataModule):
         **options: Any,
     ) -> None:
         super().__init__(*splits, batch_size=batch_size, **options)
-        self.extra_corpus = None if corpus is None else Source(corpus)
+        self.extra_corpus = None if corpus is None else self._corpus(corpus)
         self.negatives = checks.integer(negatives, "data.negatives", 0, 1_000)
         self.validation_documents = checks.integer(
             validation_documents, "data.validation_documents"
@@ -66,17 +65,16 @@ class RetrievalDataModule(ToolDataModule):
     def read(self, source: Source, *, labelled: bool = True) -> Iterator[Record]:
         return retrieval_records(source, self.columns, labelled=labelled)
 
-    def duplicate_key(self, record: Record) -> str:
-        return str(text_key(record.inputs["query"]))
-
-    def source(self, split: str) -> Source:
-        source = super().source(split)
-        if beir := Beir.find(source):
-            source.files = list(astuple(beir))  # so that the hash covers queries and corpus too
+    def source(self, name: str, split: str, *, in_step: bool = False) -> Source:
+        source = super().source(name, split, in_step=in_step)
+        Beir.find(source)  # which lists its files
         return source
 
-    def _stored(self, source: Source) -> RecordSet:
-        stored = super()._stored(source)
+    def _corpus(self, name: PathLike) -> Source:
+        return Source(name, options=Options(encoding=self.reading_options.encoding))
+
+    def _stored(self, sources: Sequence[Source]) -> RecordSet:
+        stored = super()._stored(sources)
         if self.extra_corpus:
             return replace(stored, sha256=fingerprint([stored.sha256, self.extra_corpus.sha256()]))
         return stored
@@ -112,20 +110,27 @@ class RetrievalDataModule(ToolDataModule):
     def _prepared_corpus(self, split: str) -> tuple[Path, Json]:
         """A BEIR folder's corpus or else all that the split's file names, and `data.corpus`."""
         role = split if split in self.sources else "train"
-        beir, stored = Beir.find(self.source(role)), self.record_sets[split]
-        files = [Source(beir.corpus)] if beir else []
+        beirs, stored = list(map(Beir.find, self.sources_of(role))), self.record_sets[split]
+        files = [self._corpus(beir.corpus) for beir in beirs if beir]
         files += [self.extra_corpus] if self.extra_corpus else []
-        whole = RecordSet(stored.table, np.arange(0 if beir else len(stored.table)), "", "")
+        whole = RecordSet(stored.table, np.arange(0 if all(beirs) else len(stored.table)), "", "")
         named = (text for r in whole for text in r.target["positives"] + r.target["negatives"])
         digests = [file.sha256() for file in files]
         key = [
             code_fingerprint(self),
             self.encoding_key(),
             digests,
-            beir is None and whole.identity,
+            self.reading_options.encoding,
+            not all(beirs) and whole.identity,
         ]
         texts = chain(named, *map(corpus_texts, files))
-        write = partial(write_corpus, texts, self.tool.episodic_encoder)
+
+        def write(folder: Path) -> Json:
+            facts = write_corpus(texts, self.tool.episodic_encoder, folder)
+            for file in files:
+                file.digests.refuse_changes()
+            return facts
+
         return prepared(self.cache_dir, key, write)
 
     def collate(self, split: str, rows: Array, padding: Padding) -> Batch:

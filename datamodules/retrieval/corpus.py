@@ -14,6 +14,7 @@ from tensorcode.tools.retrieval_encoder import RetrievalEncoder
 
 from ..coverage import TokenCounts
 from ..record_store import chunks
+from ..splits import spaced_text
 from ..tables import Table, TableWriter, text_column
 
 _TABLE = "corpus.arrow"
@@ -21,7 +22,7 @@ _TABLE = "corpus.arrow"
 
 def text_key(text: str) -> int:
     """Equal for texts that differ only in case and spacing."""
-    return xxhash.xxh3_64_intdigest(" ".join(text.casefold().split()).encode())
+    return xxhash.xxh3_64_intdigest(spaced_text(text).encode())
 
 
 def write_corpus(texts: Iterable[str], encoder: RetrievalEncoder, folder: Path) -> Json:

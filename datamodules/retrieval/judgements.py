@@ -30,12 +30,18 @@ def write_queries(records: Iterable[Record], encoder: RetrievalEncoder, folder: 
                 ids=ids,
                 cost=ids.lengths,
                 key=np.array([text_key(query) for query in queries], np.uint64),
+                own=np.array([text_key(_own_text(record)) for record in chunk], np.uint64),
                 positives=_document_keys(chunk, "positives"),
                 negatives=_document_keys(chunk, "negatives"),
                 gains=Ragged.of([record.target["gains"] for record in chunk], np.float32),
                 weight=weights_of(chunk),
             )
     return counts.facts()
+
+
+def _own_text(record: Record) -> str:
+    """BEIR tells a query's own document by its id."""
+    return str(record.target.get("own", record.inputs["query"]))
 
 
 def _document_keys(records: list[Record], field: str) -> Ragged:
@@ -58,8 +64,8 @@ class Judgements:
         self.pair_rows = np.repeat(np.arange(len(keys)), positives.lengths)
         self.pair_documents = corpus.find(positives.values)
         self.negatives = Ragged(corpus.find(negatives.values), negatives.offsets)
-        #: The document that is the query's own text, or -1. It is neither right nor wrong.
-        self.own_documents = corpus.find(keys)
+        #: The document that is the query itself, or -1. It is neither right nor wrong.
+        self.own_documents = corpus.find(table.array("own"))
         cells = self._query[self.pair_rows] * len(corpus) + self.pair_documents
         cells, once = np.unique(cells, return_index=True)
         self._gains = csr_array(

@@ -18,8 +18,10 @@ from tensorcode.tools.scene.language import LanguageMode
 
 from ..base import ToolDataModule
 from ..coverage import DEFAULT_UNKNOWN_LIMIT, checked_unknown_limit
+from ..labels import unseen
 from ..layouts.scenes import SceneSource, image_digest, scene_records
 from ..reading import Source
+from ..reading.digests import Digests
 from ..record import Record
 from ..record_store import RecordSet, chunks
 from ..tables import TableWriter
@@ -42,9 +44,12 @@ class SceneDataModule(ToolDataModule):
         super().__init__(*sources, **options)
         self.max_unknown_share = checked_unknown_limit(max_unknown_share)
         self._captions: dict[str, list[str]] = {}
+        self._digests = Digests()
 
-    def source(self, split: str) -> SceneSource:
-        return SceneSource(self.sources[split], split, self.columns)
+    def source(self, name: str, split: str, *, in_step: bool = False) -> SceneSource:
+        source = SceneSource(name, split, self.columns, self.reading_options, in_step)
+        source.digests = self._digests
+        return source
 
     def read(self, source: Source, *, labelled: bool = True) -> Iterator[Record]:
         return scene_records(source, self.columns, labelled=labelled)
@@ -55,7 +60,7 @@ class SceneDataModule(ToolDataModule):
 
     def duplicate_key(self, record: Record) -> str:
         """The image alone, so that no image is on both sides of a split, whatever is asked."""
-        return image_digest(record)
+        return image_digest(record, self._digests)
 
     def stratum(self, record: Record) -> str:
         return "" if "candidates" in record.inputs else str(record.target)
@@ -69,8 +74,8 @@ class SceneDataModule(ToolDataModule):
         """The classes of the training records. Empty if their targets are free captions."""
         self.load_records()
         counts = self.strata("train")
-        unseen = any(self.strata(split).keys() - counts.keys() for split in self.splits)
-        return [] if unseen and 2 * len(counts) > counts.total() else list(counts)
+        has_new = any(unseen(self.strata(split), counts) for split in self.splits)
+        return [] if has_new and 2 * len(counts) > counts.total() else list(counts)
 
     def records(self, split: str, rows: Iterable[int] | None = None) -> Iterator[Record]:
         """Once attached, with the question and any captions that they will be given."""
@@ -111,6 +116,9 @@ class SceneDataModule(ToolDataModule):
     def attach(self, tool: Scene) -> None:
         mode = tool.mode
         self.mode = LanguageTables(mode) if isinstance(mode, LanguageMode) else RankingTables(tool)
+        self.load_records()
+        if isinstance(self.mode, RankingTables):
+            self.compare_labels([label["id"] for label in tool.extras.get("labels", ())])
         super().attach(tool)
         self.mode.refuse_unreadable(self.facts_by_split, self.max_unknown_share)
         self.max_cost, self.evaluation_rows = self.mode.batch_limits(self.encoded.values())
@@ -140,6 +148,7 @@ class SceneDataModule(ToolDataModule):
                         offsets_of(np.array([one.size for one in perceived])),
                     ),
                 )
+        self._digests.refuse_changes()
         # Each image is swapped for the next on a random cycle, so none stays in its place.
         cycle = np.random.default_rng(0).permutation(len(firsts))
         with TableWriter(folder / "shown.arrow") as table:
@@ -178,7 +187,7 @@ class SceneDataModule(ToolDataModule):
         return self.mode.prompts(self.encoded[split].tables, rows, *self.images(split, rows, shown))
 
     def notes(self) -> list[str]:
-        notes = self.mode.notes(self.facts_by_split)
+        notes = [*super().notes(), *self.mode.notes(self.facts_by_split)]
         if self._ranks_captions():
             notes.append(
                 f"Each caption was ranked among at most {CAPTIONS_RANKED}, drawn from the data."

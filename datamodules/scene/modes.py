@@ -20,7 +20,7 @@ from tensorcode.tools.scene.ranking import RankingMode
 
 from ..base import Encoded
 from ..coverage import TokenCounts, coverage_notes, refuse_unreadable
-from ..layouts.feedback import unknown_label
+from ..layouts.labels import label_key
 from ..record import Record
 from ..record_store import chunks, weights_of
 from ..tables import Table, TableWriter
@@ -39,7 +39,7 @@ class RankingTables:
         assert isinstance(tool.mode, RankingMode)
         self.mode, self.network = tool.mode, tool.mode.network
         self.labels: list[Json] = tool.default_inputs.get("candidates", [])
-        self._label_index = {label["id"]: index for index, label in enumerate(self.labels)}
+        self._label_index = {label_key(label["id"]): n for n, label in enumerate(self.labels)}
         is_clip = isinstance(self.network, ClipRanker)
         self.perceiver: nn.Module | None = (
             tool.get_submodule("rank.foundation") if is_clip else None
@@ -52,13 +52,12 @@ class RankingTables:
         return [[] for _ in images], images
 
     def target_index(self, record: Record) -> int:
+        """-1 for a label that the tool does not know."""
         if "candidates" in record.inputs:
             most = self.mode.config["max_candidates"]
             candidates = checks.items(record.inputs["candidates"], "candidates", 1, most)
             return [candidate["id"] for candidate in candidates].index(record.target)
-        if record.target not in self._label_index:
-            raise unknown_label(record.target, self._label_index)
-        return self._label_index[record.target]
+        return self._label_index.get(label_key(record.target), -1)
 
     def write(self, examples: Examples, folder: Path) -> Json:
         questions: dict[str, int] = {}
@@ -130,7 +129,7 @@ class RankingTables:
             padding,
         )
         targets = torch.from_numpy(table.array("target")[rows]).unsqueeze(1)
-        return batch | {"target_index": targets, "target_value": torch.ones(targets.shape)}
+        return batch | {"target_index": targets.clamp(0), "target_value": (targets >= 0).float()}
 
     def batch_limits(self, splits: Iterable[Encoded]) -> tuple[int, int]:
         """The most candidates in a batch, and the most rows in one for evaluation."""

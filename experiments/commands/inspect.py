@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -22,14 +23,13 @@ _NOT_TEXT = ("id", "source_id", "role")
 def run(config: DictConfig) -> None:
     data = build(resolved(config)["data"], "data")
     data.load_records()
-    labels = {split: data.strata(split) for split in data.splits}
     for split in data.splits:
         records = data.record_sets[split]
         origin = records.label if split in data.sources else "cut from train"
         print(f"{split}: {len(records):,} records, {origin}")
         for name, text in (
-            *(_reading(data, split) if split in data.sources else ()),
-            *_labels(labels[split], labels.get("train")),
+            *(_reading(records) if split in data.sources else ()),
+            *_labels(data.strata(split), data.not_in_train(split)),
             *_lengths(records),
             *_repeats(records),
         ):
@@ -49,30 +49,25 @@ def _shown(value: Any) -> str:
     return text if len(text) <= 200 else f"{text[:200]}..."
 
 
-def _reading(data: Any, split: str) -> Iterator[tuple[str, str]]:
-    source = data.source(split)
-    first = next(data.read(source))
-    if source.columns:
-        if not source.path or source.path.is_dir():
-            yield "files", _listed(path.name for path in source.files)
-        named = (
-            repr(name) if field in (name, None) else f"{name!r} as {field}"
-            for name, field in source.columns.items()
-        )
-        yield "columns", ", ".join(named)
+def _reading(records: Any) -> Iterator[tuple[str, str]]:
+    for plan in records.plans:
+        if len(records.plans) > 1:
+            yield "from", f"{plan.label}: {plan.records:,} records"
+        yield from plan.lines()
+    (first,) = replace(records, rows=np.arange(1))  # of the file, wherever the cut has put it
     yield "first", first.place
     for name, value in (*first.inputs.items(), ("target", first.target)):
         yield "", f"{name} = {_shown(value)}"
 
 
-def _labels(counts: Counter[str], trained: Counter[str] | None) -> Iterator[tuple[str, str]]:
+def _labels(counts: Counter[str], unseen: Counter[str]) -> Iterator[tuple[str, str]]:
     if not counts:
         return
     ranked = [f"{label!r:.60} {count:,}" for label, count in counts.most_common()]
     if len(ranked) > _LISTED:
         ranked[_LISTED // 2 : -_LISTED // 2 + 1] = ["..."]
     yield "labels", f"{len(counts):,}: {', '.join(ranked)}"
-    if trained is not None and (unseen := [label for label in counts if label not in trained]):
+    if unseen:
         yield "not in train", _listed(f"{label!r:.60}" for label in unseen)
     spellings = defaultdict(list)
     for label in counts:
@@ -99,20 +94,26 @@ def _spread(values: list[int]) -> str:
 
 
 def _lengths(records: Any) -> Iterator[tuple[str, str]]:
-    """Words a text and items a list, in evenly spaced records."""
+    """Words a text and items a list, in evenly spaced records, and how many have each field."""
     rows = range(0, len(records), -(-len(records) // _MEASURED_ROWS))
+    having: Counter[str] = Counter()
+    for fields, count in records.counts("fields", lambda record: record.filled()).items():
+        having.update(dict.fromkeys(fields.split(), count))
+    _, examples = np.unique(records.keys("fields"), return_index=True)
     words: dict[str, list[int]] = defaultdict(list)
     items: dict[str, list[int]] = defaultdict(list)
-    for record in records.at(rows):
+    for record in records.at(np.union1d(rows, examples)):
         for field, value in record.inputs.items():
             words[field] += [len(text.split()) for text in _texts(value)]
-            if isinstance(value, list):
+            if isinstance(value, list) and value:
                 items[field].append(len(value))
-    sampled = f", in {len(rows):,} of the records" if len(rows) < len(records) else ""
+    sampled = " (lengths from a sample)" if len(rows) < len(records) else ""
     for field, counts in words.items():
         if counts:
             listed = f"{_spread(items[field])} items of " if field in items else ""
-            yield field, f"{listed}{_spread(counts)} words{sampled}"
+            some = f", in {having[field]:,} of {len(records):,} records"
+            some *= having[field] < len(records)
+            yield field, f"{listed}{_spread(counts)} words{some}{sampled}"
 
 
 def _repeats(records: Any) -> Iterator[tuple[str, str]]:

@@ -32,8 +32,12 @@ _GROUPS = ("callbacks", "data", "experiment", "logger", "tool", "trainer")
 _NAMES = re.compile(
     r"output_dir|artifact|input|output|foundation|foundation_revision|revision|init_from|teacher"
     r"|repo_id|commit_message|data_dir|reference"
-    r"|corrections|session|source|system|data\.(train|val|test|cache_dir|columns\..+)|prompts\..+"
+    r"|corrections|session|source|system|prompts\..+"
+    r"|data\.(train|val|test|cache_dir|columns\..+|header|encoding|sheet|ignore_columns)"
 )
+# Those of them that may be a list, written as `[a,b]`.
+_LISTS = re.compile(r"input|data\.(train|val|test|header|ignore_columns)")
+_QUOTED = r"(['\"]).*\1"
 # Mappings whose keys are the user's to choose, so that they need no `+`.
 _OPEN = re.compile(
     r"(arms|gates|prompts|data\.columns|loss\.class_weights)(\..+)?"
@@ -209,6 +213,11 @@ def _in_grammar(value: Any) -> str:
     return json.dumps(checks.plain(value, "a setting"))
 
 
+def _quoted_list(match: re.Match[str]) -> str:
+    items = re.findall(r"""\s*('[^']*'|"[^"]*"|[^,]*?)\s*,""", f"{match[1]}," if match[1] else "")
+    return f"[{','.join(i if re.fullmatch(_QUOTED, i) else quoted(i) for i in items)}]"
+
+
 def _prepared(key: str, value: str, sweep: bool) -> str:
     bare = key.lstrip("+")
     if key.startswith("~"):
@@ -222,7 +231,9 @@ def _prepared(key: str, value: str, sweep: bool) -> str:
         raise InputError(f"{key} takes a name, not {value!r}; see --help")
     if bare == "output_dir":  # Hydra makes a sweep's folder, and takes `~` for a name
         value = os.path.expanduser(value)  # noqa: PTH111
-    if _NAMES.fullmatch(bare) and value != "null" and not re.fullmatch(r"(['\"]).*\1", value):
+    if _LISTS.fullmatch(bare) and re.fullmatch(r"\[.*\]", value) and not os.path.exists(value):  # noqa: PTH110
+        value = re.sub(r"\[(.*?)\](?=,\[|$)", _quoted_list, value)
+    elif _NAMES.fullmatch(bare) and value != "null" and not re.fullmatch(_QUOTED, value):
         is_list = sweep and bare != "output_dir" and not Path(value).exists()
         parts = value.split(",") if is_list else [value]
         value = ",".join(part if part == "null" else quoted(part) for part in parts)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorcode.datamodules.layouts.retrieval import retrieval_records
-from tensorcode.datamodules.reading import Source
+from tensorcode.datamodules.reading import Options, Source
 from tensorcode.datamodules.retrieval import RetrievalDataModule
 from tensorcode.errors import InputError
 from tensorcode.networks.batches import EXACT
@@ -45,6 +45,7 @@ def read(path, split="train"):
         ("a.jsonl", '{"query": "q", "pos": "p", "neg": [{"title": "", "text": "n"}, "m"]}'),
         ("a.csv", "anchor,positive,negative_1,negative_2\nq,p,n,m"),
         ("a.csv", 'Question,Answer,Negatives\nq,p,"[""n"", ""m""]"'),
+        ("a.csv", "query,pos,neg\nq,['p'],['n' 'm']"),
         ("a.tsv", "query\tdocument\tlabel\nq\tn\t0\nq\tp\t1\nq\tm\t0"),
     ],
 )
@@ -85,10 +86,29 @@ def test_a_beir_folder_is_searched_whole_and_hashed_whole(beir, tool):
     assert after["documents_searched"] == 10 and after["sha256"] != before["test"]["sha256"]
 
 
-def test_an_unknown_beir_id_is_named(beir):
-    (beir / "qrels/dev.tsv").write_text("query-id\tcorpus-id\tscore\n0\td77\t1\n")
-    with pytest.raises(InputError, match=r"dev\.tsv, line 2: corpus-id 'd77'"):
-        read(beir, "val")
+def test_a_judgement_of_a_missing_document_is_left_out_and_counted(beir):
+    (beir / "qrels/dev.tsv").write_text("query-id\tcorpus-id\tscore\n0\td77\t1\n1\td1\t1\n")
+    source = Source(beir, "val")
+    assert [record.id for record in retrieval_records(source, {})] == ["1"]
+    assert source.plan.reasons().endswith("missing or blank (qrels/dev.tsv, line 2)")
+
+
+def test_beir_drops_the_document_that_has_the_querys_id(beir, tool):
+    with (beir / "corpus.jsonl").open("a") as corpus:
+        corpus.write('{"_id": "0", "title": "A title", "text": "q0"}\n{"_id": "x", "text": "q0"}')
+    data = RetrievalDataModule(test=beir)
+    data.attach(tool)
+    judged = data.judgements["test"]
+    assert [judged.corpus.text(own) for own in judged.own_documents] == ["A title q0"]
+
+
+def test_graded_scores_need_a_threshold(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("sentence1,sentence2,score\nq,near,4.5\nq,far,0.2\nr,far,1\nr,unrated,\n")
+    with pytest.raises(InputError, match=r"line 2: 'score' holds graded.*data\.min_score"):
+        read(path)
+    (record,) = retrieval_records(Source(path, options=Options(min_score=4)), {})
+    assert record.target == {"positives": ["near"], "gains": [4.5], "negatives": ["far"]}
 
 
 TEXTS = st.sampled_from(["a", "A ", "b", "c", "d", "e"])

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tensorcode.datamodules.batching import pieces, shuffled_batches
-from tensorcode.datamodules.splits import validation_mask
+from tensorcode.datamodules.splits import bare_text, validation_mask
 from tensorcode.networks.batches import sorted_batches
 
 keys = st.lists(st.tuples(st.integers(0, 40), st.integers(0, 60)), min_size=1, max_size=80)
@@ -17,6 +17,25 @@ def test_duplicates_and_groups_never_cross_the_split(rows, seed):
     assert not held_out.all()
     for key in (duplicates, groups):
         assert not set(key[held_out]) & set(key[~held_out])
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 12), st.integers(0, 8)), min_size=1, max_size=40),
+    st.integers(0, 9),
+)
+def test_every_label_stays_in_training_however_groups_mix_them(rows, seed):
+    groups, labels = np.array(rows).T
+    held_out = validation_mask(np.arange(len(rows)), groups, labels, 0.4, seed)
+    assert set(labels[~held_out]) == set(labels)
+
+
+@given(st.lists(st.text("abéж卡", min_size=1), min_size=1), st.sampled_from("?.!,’。¿-"))
+def test_texts_that_differ_in_punctuation_are_one(words, mark):
+    assert bare_text(f"{mark}{f'{mark} '.join(words)}{mark}") == bare_text(" ".join(words).upper())
+
+
+def test_other_numbers_and_symbols_make_another_text():
+    assert len(set(map(bare_text, ["1.5 kg", "15 kg", "12-3", "1-23", "c++", "c"]))) == 6
 
 
 def test_each_class_gives_its_share_and_keeps_a_row():

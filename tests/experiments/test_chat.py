@@ -38,7 +38,7 @@ def test_only_the_latest_correction_of_a_reply_is_taught(artifact, typing, tmp_p
     path.write_text('{"input": "down", "target": "database"}')
     typing("why", "what", "/correct dsk", "/correct disk", "slow", "/correct network")
     run("chat", f"artifact={artifact}", "source=support desk", "system=be brief, always")
-    data = ChatDataModule(path, path)
+    data = ChatDataModule(path, path, publish_sources=True)
     data.attach(Chatbot.from_pretrained(artifact))
     assert [r.target for r in data.records("train")] == [["database"], ["disk"], ["network"]]
     assert data.describe()["train"]["feedback_sources"] == {"support desk": 2}

@@ -31,6 +31,7 @@ def trained(tmp_path_factory):
         "model.dimensions=16",
         "batch_size=8",
         "trainer.max_epochs=4",
+        "data.publish_sources=true",
     ]
     record = train(folder / "run", *settings, "gates.accuracy=0.5", "gates.loss.max=2")
     return folder, record, settings

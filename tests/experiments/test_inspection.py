@@ -20,7 +20,8 @@ def test_it_shows_columns_labels_lengths_duplicates_and_overlap(tmp_path, monkey
     lines = inspected(capsys, "data.train=a.csv", "data.val=b.jsonl")
     assert lines[: lines.index("")] == [
         "train: 4 records, a.csv",
-        "columns 'Text' as question, 'Category' as target, 'Agent'",
+        "columns 'Text' as question, 'Category' as target",
+        "ignored the column 'Agent'",
         "first a.csv, line 3",
         'question = "disk full"',
         'target = "007"',
@@ -45,6 +46,25 @@ def test_it_shows_columns_labels_lengths_duplicates_and_overlap(tmp_path, monkey
 def test_it_reads_as_the_tool_does(tmp_path, capsys, tool, row, line):
     path = write_jsonl(tmp_path / "a.jsonl", [row])
     assert line in inspected(capsys, f"tool={tool}", f"data.test={path}")
+
+
+def test_a_field_that_few_records_have_is_counted_in_all_of_them(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("tensorcode.experiments.commands.inspect._MEASURED_ROWS", 4)
+    rows = [
+        {"text": f"t {n}", "label": "a"} | {"context": "a b" * (n in (1, 2))} for n in range(12)
+    ]
+    lines = inspected(capsys, f"data.test={write_jsonl(tmp_path / 'a.jsonl', rows)}")
+    assert "question 2 words (lengths from a sample)" in lines
+    assert "evidence 1 items of 2 words, in 2 of 12 records (lengths from a sample)" in lines
+
+
+def test_lists_of_paths_and_names_are_taken_as_typed(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name in ("é (1).csv", "b,c.csv"):
+        (tmp_path / name).write_bytes("café noir;1e5\n".encode("cp1252"))
+    arguments = "data.test=[é (1).csv,'b,c.csv']", "data.header=[Text,Label]", "data.encoding=1252"
+    lines = inspected(capsys, *arguments)
+    assert lines[0] == "test: 2 records, é (1).csv, b,c.csv" and 'question = "café noir"' in lines
 
 
 def test_it_asks_for_data(capsys):

@@ -3,11 +3,13 @@
 import csv
 import gzip
 import json
+import shutil
 import unicodedata
 
 import openpyxl
 import pytest
 
+from tests import scenes
 from tests.running import failure, read_jsonl, run, tickets, train, write_jsonl
 
 BRIEFLY = ("tool=decision", "trainer.max_steps=12", "batch_size=16", "model.dimensions=16")
@@ -24,7 +26,7 @@ def write_table(path, rows, encoding="utf-8", **dialect):
 def predictions(run_folder, path):
     output = run_folder / "predictions.jsonl"
     run("predict", f"artifact={run_folder / 'artifact'}", f"input={path}", f"output={output}")
-    return read_jsonl(output)
+    return [line for line in read_jsonl(output) if "error" not in line]
 
 
 @pytest.fixture(scope="module")
@@ -68,9 +70,9 @@ def test_hindi_and_accents_train_on_defaults(tmp_path):
         (tickets(1), "too few distinct records (1)"),
         ([row | {"label": "a"} for row in tickets(20)], "at least two are needed"),
         ([row | {"label": row["text"]} for row in tickets(20)], "data.columns.target=COLUMN"),
-        ([row | {"group": "a"} for row in tickets(20)], "data.columns.group=null"),
+        ([row | {"group_id": "a"} for row in tickets(20)], "data.columns.group=null"),
         ([row | {"weight": 0} for row in tickets(20)], "every weight is 0"),
-        ([*tickets(20), {"text": " ", "label": "a"}], "a.jsonl, line 21: text must be"),
+        ([*tickets(20), {"text": 7, "label": "a"}], "a.jsonl, line 21: text must be"),
         ([row | {"text": f"我的银行卡丢了{row['text']}"} for row in tickets(20)], "without spaces"),
     ],
 )
@@ -81,12 +83,43 @@ def test_a_mistake_stops_the_run_before_training(tmp_path, capsys, rows, message
     assert not list(folder.rglob("*.ckpt"))
 
 
-def test_a_label_that_only_the_test_file_has_is_named(tmp_path, capsys):
-    known = write_jsonl(tmp_path / "a.jsonl", tickets(20))
-    new = write_jsonl(tmp_path / "b.jsonl", [*tickets(2), {"text": "a", "label": "disk_ful"}])
-    arguments = (f"data.train={known}", f"data.test={new}", f"output_dir={tmp_path / 'run'}")
-    message = failure(capsys, "train", *arguments, *BRIEFLY)
-    assert "b.jsonl, line 3" in message and "did you mean 'disk_full'" in message
+def test_a_label_that_only_the_test_file_has_is_a_miss(tmp_path, clean):
+    def evaluated(name, rows):
+        path = write_table(tmp_path / f"{name}.csv", [("text", "label"), *rows])
+        given = f"artifact={clean[0] / 'artifact'}", f"output_dir={tmp_path / name}"
+        run("evaluate", f"data.test={path}", *given)
+        return json.loads((tmp_path / name / "evaluation.json").read_text())
+
+    known = evaluated("known", ROWS[:6])
+    mixed = evaluated("mixed", [*ROWS[:6], *((text, "unheard of") for text, _ in ROWS[:6])])
+    for before, after in (
+        (known["metrics"]["test"], mixed["metrics"]["test"]),
+        (known["baselines"]["chance"], mixed["baselines"]["chance"]),
+    ):
+        assert before["accuracy"] > 0
+        assert [after[name] for name in ("accuracy", "mrr")] == pytest.approx(
+            [before[name] / 2 for name in ("accuracy", "mrr")]
+        )
+    assert mixed["metrics"]["test"]["loss"] == pytest.approx(known["metrics"]["test"]["loss"])
+    assert any("6 of 12 test rows have a label that does not" in w for w in mixed["warnings"])
+    assert "unheard" not in json.dumps(mixed)
+
+
+def test_a_class_of_images_that_training_lacks_is_a_miss(tmp_path):
+    for split in ("train", "test"):
+        scenes.class_folders(tmp_path / split, 12)
+    shutil.rmtree(tmp_path / "train" / "red")
+    data = f"data.train={tmp_path / 'train'}", f"data.test={tmp_path / 'test'}"
+    record = train(tmp_path / "run", "tool=scene", *data, "trainer.max_steps=2")
+    assert record["baselines"]["chance"]["accuracy"] == pytest.approx(8 / 12 / 2)
+    assert any("4 of 12 test rows have a label that does not" in w for w in record["warnings"])
+
+
+def test_source_values_stay_out_of_the_artifact(tmp_path):
+    path = write_jsonl(tmp_path / "a.jsonl", [row | {"source": "pat@corp"} for row in tickets(20)])
+    train(tmp_path / "run", f"data.train={path}", *BRIEFLY)
+    files = list((tmp_path / "run" / "artifact").iterdir())
+    assert len(files) == 4 and not any(b"pat@" in file.read_bytes() for file in files)
 
 
 def test_a_second_run_reuses_the_prepared_data(tmp_path, monkeypatch, clean):

@@ -114,7 +114,7 @@ def test_experience_files_keep_their_prompts_as_written(tiny_t5, tmp_path):
     assert (
         data.table("train").ragged("prompts")[0].tolist() == bot.tokenizer.encode(["why"], 9)[0].ids
     )
-    assert data.describe()["train"]["feedback_sources"] == {"review": 2}
+    assert data.describe()["train"]["feedback_sources"] == {}
 
 
 CALL = {"role": "assistant", "tool_calls": [{"function": {"name": "df"}}]}

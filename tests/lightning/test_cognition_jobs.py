@@ -53,6 +53,7 @@ def test_a_cognitive_chatbot_is_exported_with_its_thresholds_and_serves_commands
     run("predict", f"artifact={artifact}", f"input={rows}", f"output={tmp_path / 'out.jsonl'}")
     assert read_jsonl(tmp_path / "out.jsonl")[1]["text"] == bot.prompts.render("abstention")
     given = f"artifact={artifact}", f"data.test={rows}", f"output_dir={tmp_path / 'evaluation'}"
+    write_jsonl(rows, [asked[0], asked[0] | {"answer": [[]]}])
     assert "line 2" in failure(capsys, "evaluate", *given)
     write_jsonl(rows, asked[:1])
     assert "tool=cognition" in failure(capsys, "evaluate", "tool=chatbot", *given)

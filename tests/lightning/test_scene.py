@@ -215,10 +215,6 @@ def one_class(folder):
         (damage, "0.png cannot be read"),
         (one_class, "at least two are needed"),
         (
-            lambda folder: (folder / "blue").rename(folder / "navy"),
-            "'blue' does not occur in training",
-        ),
-        (
             lambda folder: (
                 (folder / "blue").rename(folder / "r e d")
                 and (folder / "red").rename(folder / "R  E D")

@@ -19,9 +19,9 @@ _STOP_WORDS = frozenset(
 
 
 def right_candidates(target: Target) -> list[int]:
-    """Those with the largest share."""
-    largest = max(target.values)
-    return [index for index, share in zip(*target, strict=True) if share >= largest - 1e-6]
+    """Those with the largest share; none for a label that training never saw."""
+    least = max(target.values, default=0) - 1e-6
+    return [index for index, share in zip(*target, strict=True) if share >= least and index >= 0]
 
 
 def _content_words(text: str) -> set[str]:
@@ -30,6 +30,8 @@ def _content_words(text: str) -> set[str]:
 
 def _expected_hit_and_rank(scores: Array, right: Sequence[int]) -> tuple[float, float]:
     """Accuracy and reciprocal rank when ties fall at random."""
+    if not right:
+        return 0.0, 0.0
     best = scores[right].max()
     above, tied = int((scores > best).sum()), int((scores == best).sum())
     places = np.arange(tied)

@@ -15,10 +15,13 @@ from tensorcode.training.calibration import FEWEST_MISTAKES, best_temperature
 
 
 def choice_results(scores: Tensor, batch: Batch) -> dict[str, Tensor]:
-    """One entry a row, from scores [B, C] and the batch's targets."""
+    """One entry a row, from scores [B, C] and the batch's targets.
+
+    A row whose label is no candidate has no share: it is a miss, with a `truth` of -1.
+    """
     mask, indices, shares = batch["candidate_mask"], batch["target_index"], batch["target_value"]
     scores = scores.masked_fill(~mask, -torch.inf)
-    is_right = shares >= shares.amax(1, keepdim=True) - 1e-6
+    is_right = shares >= shares.amax(1, keepdim=True).clamp(min=2e-6) - 1e-6
     order = scores.argsort(dim=1, descending=True, stable=True)
     places = order.argsort(dim=1).gather(1, indices) + 1
     first_place, nearest = places.masked_fill(~is_right, scores.shape[1] + 1).min(1)
@@ -27,7 +30,7 @@ def choice_results(scores: Tensor, batch: Batch) -> dict[str, Tensor]:
         "choice": order[:, 0],
         "top_score": scores.amax(1),
         "confidence": scores.softmax(1).amax(1),
-        "truth": indices.gather(1, nearest.unsqueeze(1)).squeeze(1),
+        "truth": indices.gather(1, nearest.unsqueeze(1)).squeeze(1).where(is_right.any(1), -1),
         "place": first_place,
         "right_count": is_right.sum(1),
         "all_on_top": (places * is_right).amax(1) == is_right.sum(1),
@@ -35,12 +38,12 @@ def choice_results(scores: Tensor, batch: Batch) -> dict[str, Tensor]:
 
 
 def choice_metrics(rows: Rows) -> Metrics:
-    correct = rows["place"] == 1
+    correct, known = rows["place"] == 1, rows["right_count"] > 0
     results = {
         "accuracy": metrics.proportion(correct),
-        "mrr": metrics.within(metrics.mean(1 / rows["place"]), 0, 1),
+        "mrr": metrics.within(metrics.mean(known / rows["place"]), 0, 1),
         "ece": metrics.calibration_error(rows["confidence"], correct),
-        "loss": metrics.within(metrics.mean(rows["loss"])),
+        "loss": metrics.within(metrics.mean(rows["loss"][known])),
     }
     if rows["right_count"].max() > 1:
         results["all_on_top"] = metrics.proportion(rows["all_on_top"])

@@ -1,13 +1,15 @@
 import contextlib
+import csv
 import json
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tensorcode.datamodules.layouts.conversations import conversation_records
-from tensorcode.datamodules.reading import Source
+from tensorcode.datamodules.layouts.conversations import conversation_records, is_supervised
+from tensorcode.datamodules.reading import Options, Source
 from tensorcode.errors import InputError
+from tests.running import write_jsonl
 
 USER, REPLY = {"role": "user", "text": "why"}, {"role": "assistant", "text": "disk"}
 
@@ -90,21 +92,119 @@ def test_a_row_for_prediction_needs_no_reply(tmp_path):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ({"input": "why"}, "no column 'target'"),
-        ({"input": " ", "target": "disk"}, "input must be text"),
-        ({"input": "why", "target": ""}, "target must be text"),
-        (openai(("user", "why")), "no assistant turn"),
+        ({"input": ["why"], "target": "disk"}, "input must be text"),
         (openai(("assistant", "disk")), "nothing to reply to"),
         (openai(("narrator", "why")), r"messages\[0\].role must be one of"),
-        (openai(("user", "why"), ("assistant", None)), r"messages\[1\].content"),
+        (openai(("user", "why"), ("assistant", 7)), r"messages\[1\].content"),
         (openai(("user", [{"type": "image_url"}])), "image_url"),
-        ({"messages": [USER, REPLY | {"weight": 0}]}, "no assistant turn"),
+        ({"messages": [USER, REPLY | {"weight": 0.5}]}, "weight must be 0 or 1"),
         ({"messages": [USER, {"from": "function_call", "value": "df("}]}, "a tool call in"),
     ],
 )
 def test_a_bad_row_is_named_with_its_cause(tmp_path, row, cause):
     with pytest.raises(InputError, match=f"chat.jsonl, line 2: .*{cause}"):
         read(tmp_path, {"input": "why", "target": "disk"}, row)
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ({"input": "why"}, "with a blank 'target'"),
+        ({"input": " ", "target": "disk"}, "with a blank prompt"),
+        (openai(("user", "why"), ("assistant", None)), "with a blank message"),
+        (openai(("user", "why")), "with no assistant turn to learn from"),
+        ({"messages": [USER, REPLY | {"weight": 0}]}, "with no assistant turn to learn from"),
+    ],
+)
+def test_a_row_with_nothing_to_learn_is_left_out_and_counted(tmp_path, row, reason):
+    source = Source(write_jsonl(tmp_path / "a.jsonl", [{"input": "why", "target": "disk"}, row]))
+    assert [record.target for record in conversation_records(source, {})] == [["disk"]]
+    assert source.plan.left_out == {reason: 1}
+
+
+def taught(record):
+    return [message["text"] for message in record.inputs["messages"] if is_supervised(message)]
+
+
+EARLIER = openai(("user", "hello"), ("assistant", "hi"), ("user", "why"))["messages"]
+GOOD, BAD = ({"role": "assistant", "content": text} for text in ("disk", "no idea"))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"messages": EARLIER, "chosen": GOOD, "rejected": BAD},
+        {"messages": [*EARLIER, BAD], "chosen": "disk"},
+        {"prompt": "why", "chosen": [*EARLIER, GOOD], "rejected": [BAD], "score_chosen": 9},
+        {"prompt": EARLIER, "completion": [GOOD]},
+        {"prompt": str(EARLIER), "completion": str([GOOD])},
+    ],
+)
+def test_of_a_preference_or_a_completion_only_that_reply_is_taught(tmp_path, row):
+    (record,) = read(tmp_path, row)
+    assert [m["text"] for m in record.inputs["messages"]] == ["hello", "hi", "why", "disk"]
+    assert taught(record) == record.target == ["disk"]
+
+
+@pytest.mark.parametrize(
+    "mask", [{"train": False}, {"loss_weight": 0.0}, {"Trainable": "no"}, {"label": False}]
+)
+def test_a_masked_turn_is_context_only(tmp_path, mask):
+    (record,) = read(tmp_path, {"messages": [USER, BAD | mask, USER, GOOD]})
+    assert taught(record) == ["disk"]
+
+
+@pytest.mark.parametrize("key", [{"rating": 1}, {"mask": True}, {"feedback": {"thumbs": "down"}}])
+def test_another_verdict_on_a_turn_stops_the_run(tmp_path, key):
+    with pytest.raises(InputError, match=f"line 1: '{next(iter(key))}.*may be a verdict"):
+        read(tmp_path, {"messages": [USER, BAD | key, USER, GOOD]})
+
+
+def test_a_turns_rating_is_obeyed_with_a_threshold(tmp_path):
+    row = {"messages": [USER, BAD | {"rating": 1}, USER, GOOD | {"rating": 5}]}
+    source = Source(write_jsonl(tmp_path / "a.jsonl", [row]), options=Options(min_score=4))
+    assert list(map(taught, conversation_records(source, {}))) == [["disk"]]
+
+
+def test_a_reply_beside_a_finished_conversation_is_put_to_the_user(tmp_path):
+    row = {"messages": [USER, BAD], "answer": "disk"}
+    with pytest.raises(InputError, match=r"data.columns.target=answer.*target=null"):
+        read(tmp_path, row)
+    for column, reply in (("answer", "disk"), (None, "no idea")):
+        assert taught(*read(tmp_path, row, columns={"target": column})) == [reply]
+
+
+def test_a_part_may_hold_its_text_under_value(tmp_path):
+    (record,) = read(
+        tmp_path, openai(("user", [{"type": "text", "value": "why"}]), ("bot", "disk"))
+    )
+    assert record.inputs == {"messages": [USER, REPLY]}
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "target"),
+    [
+        (
+            "answers",
+            "{'text': array(['a', 'b'], dtype=object), 'answer_start': [0, 1]}",
+            ["a", "b"],
+        ),
+        ("answers", '["a", "b"]', ["a", "b"]),
+        ("target", "['a', 'b']", ["a", "b"]),
+        ("target", '["a", "b"]', ['["a", "b"]']),
+        ("output", "['a', 'b']", ["['a', 'b']"]),
+        ("output", '{"text": "a"}', ['{"text": "a"}']),
+    ],
+)
+def test_a_cell_lists_accepted_replies_or_is_itself_the_reply(tmp_path, column, cell, target):
+    with (tmp_path / "a.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("question", column), ("why", cell)])
+    assert [r.target for r in conversation_records(Source(tmp_path / "a.csv"), {})] == [target]
+
+
+def test_conversations_in_a_template_are_named_as_such(tmp_path):
+    with pytest.raises(InputError, match="'text' holds each whole conversation"):
+        read(tmp_path, {"text": "<s>[INST] why [/INST] disk</s>"})
 
 
 KEYS = st.sampled_from(

@@ -59,12 +59,12 @@ def test_label_names_win_over_numbers_and_numbers_become_text(read):
         ([CASE | {"target": 0, "evidences": []}], "line 1: .*did you mean 'evidence'"),
         ([{"text": "a", "label": "b", "evidences": "c"}], "line 1: .*did you mean 'evidence'"),
         ([{"question": "a", "hypothesis": [], "target": 0}], "did you mean 'hypotheses'"),
-        ([CASE], "line 1: the record has no target"),
+        ([CASE], "line 1: no column 'target'"),
         ([CASE | {"target": 0}, {"question": "a", "target": 0}], "line 2: .*'hypotheses'"),
         ([{"question": "a", "target": 0}, CASE | {"target": 0}], "line 1: .*'hypotheses'"),
-        ([{"text": "a", "label": ["b", "c"]}], "line 1: label must be text"),
+        ([{"text": "a", "label": ["b", "c"]}], "line 1: label holds several labels"),
         ([{"text": "a", "label": "b", "weight": -1}], "line 1: weight must be"),
-        ("text,category\na,b\nc,\n", "line 3: category must be text"),
+        ("text,category\na,b\nc\n", "line 3: the row has too few cells.*'category'"),
         ("text,team\na,b\n", r"\['text', 'team'\].*data.columns.target=COLUMN"),
     ],
 )
@@ -81,11 +81,52 @@ def test_a_mapped_column_that_is_missing_is_refused_even_if_optional(read, rows)
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("a.txt", "one\ntwo\n"), ("a.csv", "complaint\none\ntwo\n"), ("a.json", '["one", "two"]')],
+    [("a.txt", "one\ntwo\n"), ("a.csv", "one\ntwo\n"), ("a.json", '["one", "two"]')],
 )
 def test_a_list_of_texts_can_be_predicted(read, name, content):
     records = read(content, name, {"target": "team"}, labelled=False)
     assert [(r.inputs["question"], r.target) for r in records] == [("one", None), ("two", None)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        ([["a"], ["b", "b"], []], ["a", "b"]),
+        ([[1], [0]], ["1", "0"]),
+        ([[0, 0, 1], [1.0, 0.0, 0.0]], ["2", "0"]),
+        ([{"a": 1.0, "b": 0.0}, {"a": False, "b": True}], ["a", "b"]),
+        (["['a']", '["b"]', "[urgent]"], ["a", "b", "[urgent]"]),
+        (["1", 1.0, "0.0", 0, "1.50", "1.5"], ["1", "1", "0.0", "0.0", "1.50", "1.5"]),
+    ],
+)
+def test_one_label_in_any_wrapping(read, cells, labels):
+    assert [r.target for r in read([{"text": "t", "label": cell} for cell in cells])] == labels
+
+
+@pytest.mark.parametrize("names", ["text,text_pair", "sentence1,sentence2", "Text A,Text B"])
+def test_the_second_text_of_a_pair_is_evidence(read, names):
+    (record,) = read(f"{names},label\nwhy,because,1\n")
+    assert (record.inputs["question"], record.inputs["evidence"][0]["text"]) == ("why", "because")
+
+
+def test_a_target_that_each_text_speaks_of_is_not_taken_for_its_label(read):
+    table = "text,Target,View\n" + "".join(
+        f"{verb} the {topic},{topic},{verb}\n"
+        for topic in ("bus", "tram")
+        for verb in ("Keep", "Cut")
+    )
+    with pytest.raises(InputError, match=r"\['Target', 'View'\] could each hold the target"):
+        read(table)
+    assert [r.target for r in read(table, columns={"target": "View"})] == ["Keep", "Cut"] * 2
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("__label__a one\n__label__b two\n", "fastText"), ("one\ntwo\n", "two parallel files")],
+)
+def test_bare_texts_get_advice_on_where_labels_go(read, content, cause):
+    with pytest.raises(InputError, match=f"no column holds the target.*{cause}"):
+        read(content, "a.txt")
 
 
 def test_prediction_keeps_ids(read):

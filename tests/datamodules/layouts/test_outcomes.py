@@ -5,6 +5,9 @@ import pytest
 from tensorcode.datamodules.layouts.outcomes import outcome_records
 from tensorcode.datamodules.reading import Source
 from tensorcode.errors import InputError
+from tensorcode.tools.actions import ActionOutcome
+from tensorcode.tools.executor import PlanExecutor
+from tensorcode.tools.plans import ExecutablePlan, OutcomeExperience, PlanExecutionResult, PlanStep
 
 CASE = {"goal": "Sell", "plans": [{"id": "a", "text": "Advertise"}, {"id": "b", "text": "Wait"}]}
 UPWORTHY = """clickability_test_id,headline,lede,impressions,clicks,winner,story_group,logged
@@ -95,6 +98,45 @@ def test_upworthy_trains_on_the_logged_arm_and_is_judged_on_all(read):
 def test_upworthy_inputs_do_not_depend_on_the_outcome(read):
     other = UPWORTHY.replace("100,1,False", "900,90,True")
     assert [r.inputs for r in read(other, "test")] == [r.inputs for r in read(UPWORTHY, "test")]
+
+
+def executed(path):
+    """Each action writes what it found into the state, and drops the plan that it ran."""
+
+    def act(state):
+        found = {"source_id": f"found-{len(state['plans'])}", "text": "hindsight"}
+        after = state | {"evidence": [*state["evidence"], found], "plans": state["plans"][1:]}
+        return ActionOutcome(after, 1.0, done=not after["plans"])
+
+    def plan(state):
+        return ExecutablePlan(state["plans"][0]["id"], [PlanStep("act")])
+
+    start = CASE | {"evidence": [{"source_id": "log", "text": "known"}]}
+    result = PlanExecutor({"act": act}, lambda asked: plan(asked.state), 5)(start, plan(start))
+    result.save(path)
+    return result
+
+
+def test_each_step_of_an_execution_is_learnt_from_the_state_before_it(tmp_path):
+    result = executed(tmp_path / "1.json")
+    PlanExecutionResult.load(tmp_path / "1.json").save(tmp_path / "copy" / "1.json")
+    first, second = outcome_records(Source(tmp_path / "copy"), {})
+    assert first.inputs == CASE | {"evidence": [{"source_id": "log", "text": "known"}]}
+    sources = [one["source_id"] for one in second.inputs["evidence"]]
+    assert sources == ["log", "found-2", result.experiences[0].source_id]
+    stored = json.loads((tmp_path / "1.json").read_text())
+    assert list(stored) == ["version", "state", "experiences", "stop_reason", "policy_errors"]
+
+
+def test_a_final_states_evidence_is_used_only_on_the_users_word(tmp_path):
+    result = executed(path := tmp_path / "1.json")
+    other = OutcomeExperience("a", "act", "action:other", 1.0, "observed")
+    PlanExecutionResult(result.state | CASE, (other,), "completed").save(path)
+    with pytest.raises(InputError, match=r"hindsight.*data\.columns\.evidence=evidence"):
+        list(outcome_records(Source(path), {}))
+    for column, count in ((None, 0), ("evidence", 3)):
+        (record,) = outcome_records(Source(path), {"evidence": column})
+        assert len(record.inputs["evidence"]) == count
 
 
 @pytest.mark.parametrize(

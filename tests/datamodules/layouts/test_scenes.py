@@ -11,6 +11,7 @@ from tensorcode.datamodules.layouts.scenes import SceneSource
 from tensorcode.datamodules.scene import SceneDataModule
 from tensorcode.errors import InputError
 from tensorcode.images import Preprocessing, image_file, png
+from tensorcode.tools import Scene
 from tests import scenes
 from tests.running import write_jsonl
 
@@ -98,7 +99,7 @@ def test_a_target_is_an_id_or_an_index_and_candidates_may_be_bare_texts(folder, 
         ({"image": "x" * 5000}, "is no file"),
         ({"image": "https://example.invalid/a.png"}, "is a URL"),
         ({"image": 3}, "image must be text"),
-        ({"target": None}, "target must be text"),
+        ({"target": ["a", "b"]}, "several labels"),
         ({"candidates": ["a", "b"]}, "not among the candidate ids"),
         ({"candidates": ["a", "b"], "target": [0.5, 0.5]}, "an id or an index"),
         ({"candidate": ["red"]}, "did you mean 'candidates'"),
@@ -155,6 +156,16 @@ def test_the_hash_follows_the_images_and_not_their_place(folder, rows, tmp_path)
     edited.write_bytes(png(scenes.square("blue", 9)))
     os.utime(edited, ns=(times.st_atime_ns, times.st_mtime_ns))
     assert loaded(moved)[0] != before
+
+
+def test_an_image_that_is_replaced_before_it_is_decoded_is_not_cached(folder, rows):
+    data = SceneDataModule(write_jsonl(folder / "r.jsonl", rows), folder / "r.jsonl")
+    data.load_records()
+    (folder / rows[0]["image"]).write_bytes(png(scenes.square("blue", 9)))
+    tool = Scene({"vocabulary": ["red"]})
+    tool.extras["labels"] = [{"id": colour, "text": colour} for colour in scenes.COLOURS]
+    with pytest.raises(InputError, match="changed while it was being read"):
+        data.attach(tool)
 
 
 def test_no_image_is_on_both_sides_of_the_validation_cut(folder, rows):

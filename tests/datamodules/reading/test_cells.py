@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -43,6 +44,20 @@ def test_the_rest_of_a_column_settles_an_ambiguous_number():
     for column in (["1,234", "7"], ["0,5", "0.5"]):
         with pytest.raises(InputError, match=r"'1,234' could be 1\.234 or 1234"):
             read_number("1,234", "outcome", decimal_mark(column))
+
+
+@given(st.lists(st.text(), max_size=4))
+def test_lists_of_texts_come_back_as_python_and_numpy_print_them(texts):
+    array = np.array(texts, object)
+    for cell in (str(texts), str(array)):
+        assert read_value(cell, "cell") == texts
+    assert read_value(str({"text": array}), "cell") == {"text": texts}
+
+
+@pytest.mark.parametrize("cell", ["[open('ran', 'w')]", "[" * 10_000 + "]", "[a] [b]", "[...]"])
+def test_a_cell_is_never_run(cell, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert read_value(cell, "cell") == cell and not list(tmp_path.iterdir())
 
 
 def test_only_lists_and_objects_are_parsed_out_of_cells():

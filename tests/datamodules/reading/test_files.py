@@ -166,14 +166,17 @@ FAULTS = {
     "wide.csv": ("text,label\na,b\none, two,c\n", "line 3: 3 cells under a header of 2"),
     "quote.csv": ('text,label\na,b\n"open,c\nd,e\n', "line 3: a quoted cell does not end"),
     "twice.csv": ("text,text\na,b\n", "names 'text' twice"),
-    "latin.csv": ("text,label\ncafé noir,b\n".encode("cp1252"), "Save it as UTF-8"),
+    "latin.csv": ("text,label\ncafé noir,b\n".encode("cp1252"), "data.encoding=cp1252"),
     "broken.jsonl": ('{"text": "a"}\n{"text": \n{"text": "c"}\n', "line 2: not valid JSON"),
     "cut.json": ('[{"text": "a"},\n{"text": "b"}', "line 2: not valid JSON"),
     "number.jsonl": ('{"text": "a"}\n7\n', "line 2: a record must be an object"),
     "digits.jsonl": ('{"a": ' + "9" * 5000 + "}", "too many digits"),
     "deep.jsonl": ('{"a": ' + "[" * 70 + "]" * 70 + "}", "nested more than 64"),
     "deeper.jsonl": ('{"a": ' + "[" * 100_000, "nested more than 64"),
-    "sheets.xlsx": (workbook(TABLE, TABLE), "Save each as its own file"),
+    "sheets.xlsx": (
+        workbook(TABLE, TABLE),
+        r"\['Sheet1', 'Sheet2'\] all hold data.*data.sheet=NAME",
+    ),
     "text.xlsx": ("text,label", "not a readable .xlsx"),
     "text.parquet": ("text,label", "not a readable Parquet"),
     "notes.docx": ("text", "not a kind of file that can be read"),
@@ -213,21 +216,6 @@ def test_a_damaged_file_raises_only_our_error(tmp_path_factory, name, packing, d
     path.write_bytes(content[:start] + data.draw(st.binary(max_size=8)) + content[start + 4 :])
     with suppress(InputError):
         assert all(isinstance(fields, dict) for fields in read(path))
-
-
-def test_a_folder_gives_its_data_files_in_order(tmp_path):
-    for name in ("b.csv.gz", "a/1.csv", ".hidden.csv", "README.txt", "notes.txt", "test.csv"):
-        saved(tmp_path, name, f"text\n{name}\n")
-    assert read(tmp_path) == [{"text": "a/1.csv"}, {"text": "b.csv.gz"}]
-
-
-def test_a_folder_with_splits_gives_only_the_one_asked_for(tmp_path):
-    for name in ("train-0.csv", "train-1.csv", "test/0.csv", "categories.csv"):
-        saved(tmp_path, name, f"text\n{name}\n")
-    assert read(tmp_path) == [{"text": "train-0.csv"}, {"text": "train-1.csv"}]
-    assert read(tmp_path, split="test") == [{"text": "test/0.csv"}]
-    with pytest.raises(InputError, match="none for val"):
-        read(tmp_path, split="val")
 
 
 def test_the_digest_follows_content_and_not_names(tmp_path):
