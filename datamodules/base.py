@@ -26,7 +26,7 @@ from .reading.options import checked_mapping
 from .reading.plan import NO_LABEL, Plan, listed, published
 from .record import Record
 from .record_store import TABLE, RecordSet, keys_of, write_records
-from .splits import bare_text, normalised, spaced_text, validation_mask, why_none_is_spare
+from .splits import as_one_text, bare_text, spaced_text, validation_mask, why_none_is_spare
 from .tables import Table, open_tables
 
 #: A file, a folder or a Hub dataset, or several.
@@ -117,7 +117,9 @@ class ToolDataModule(StepDataModule):
 
     def duplicate_key(self, record: Record) -> str:
         """Equal for records that ask the same thing."""
-        return normalised(record.inputs, spaced_text if self._cuts_as_0_2 else bare_text)
+        if self._cuts_as_0_2:
+            return as_one_text(record.inputs, spaced_text)
+        return bare_text(as_one_text(record.inputs))
 
     def stratum(self, record: Record) -> str:
         """The class, if validation rows should be drawn from each in proportion."""

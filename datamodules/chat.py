@@ -58,7 +58,7 @@ class ChatDataModule(ToolDataModule):
 
     def duplicate_key(self, record: Record) -> str:
         if "messages" in record.inputs:  # the same question, whatever the answer
-            record = replace(record, inputs={"messages": record.inputs["messages"][:-1]})
+            record = Record({"messages": record.inputs["messages"][:-1]}, None, record.place)
         return super().duplicate_key(record)
 
     def training_texts(self) -> Iterator[str]:

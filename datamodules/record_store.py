@@ -1,6 +1,7 @@
 """Checked records on disk, so that a file is parsed once and never held in memory."""
 
 import json
+import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,7 +23,6 @@ from .tables import Table, TableWriter, text_column
 Item = TypeVar("Item")
 TABLE = "records.arrow"
 _LISTED_SOURCES = 20
-_encode = json.JSONEncoder(check_circular=False).encode
 
 
 def chunks(items: Iterable[Item], size: int = 1024) -> Iterator[list[Item]]:
@@ -36,7 +36,7 @@ def weights_of(records: Iterable[Record]) -> Array:
 
 
 def keys_of(texts: Iterable[str]) -> Array:
-    return np.fromiter((xxhash.xxh3_64_intdigest(text.encode()) for text in texts), np.uint64)
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, map(str.encode, texts)), np.uint64)
 
 
 def write_records(
@@ -50,16 +50,16 @@ def write_records(
     with TableWriter(folder / TABLE) as table:
         for chunk in chunks(records):
             count += len(chunk)
-            weight += sum(record.weight for record in chunk)
+            weight += sum([record.weight for record in chunk])
             duplicates = keys_of(map(duplicate_key, chunk))
             grouped = np.array([record.group is not None for record in chunk])
             table.append(
-                record=text_column([_serialised(record) for record in chunk]),
+                record=text_column(_serialised(chunk)),
                 duplicate=duplicates,
-                group=np.where(grouped, keys_of(r.group or "" for r in chunk), duplicates),
+                group=np.where(grouped, keys_of([r.group or "" for r in chunk]), duplicates),
                 stratum=keys_of(map(stratum, chunk)),
                 fields=keys_of(map(Record.filled, chunk)),
-                source=keys_of(record.source or "" for record in chunk),
+                source=keys_of([record.source or "" for record in chunk]),
             )
         if not count:
             raise InputError(f"{label} holds no records")
@@ -69,8 +69,13 @@ def write_records(
             )
 
 
-def _serialised(r: Record) -> str:
-    return _encode([r.inputs, r.target, r.place, r.source, r.group, r.weight, r.id])
+def _serialised(records: list[Record]) -> list[str]:
+    """In one call, as starting the encoder costs more than a short record does."""
+    mark = uuid.uuid4().hex
+    rows = [
+        ([r.inputs, r.target, r.place, r.source, r.group, r.weight, r.id], mark) for r in records
+    ]
+    return json.dumps(rows)[2:].removesuffix(f', "{mark}"]]').split(f', "{mark}"], [')
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Cutting validation rows out of the training rows without leaking between them."""
 
-import re
 import unicodedata
 from collections.abc import Callable
 
@@ -23,32 +22,32 @@ class _Spelling(dict[int, int | None]):
 
 _SPELLING = _Spelling()
 _ASCII_DROPPED = bytes(code for code in range(128) if _SPELLING[code] is None)
-_NUMBERS = re.compile("[0-9]+")
+_ONLY_DIGITS = bytes(code if chr(code) in "0123456789" else 32 for code in range(256))
 
 
 def bare_text(text: str) -> str:
     """Blind to letter case, spacing and punctuation, except where those part two numbers."""
-    text = text.casefold()
+    encoded = (text := text.casefold()).encode()
     if text.isascii():
-        letters = text.encode().translate(None, _ASCII_DROPPED).decode()
+        letters = encoded.translate(None, _ASCII_DROPPED)
     else:
-        letters = text.translate(_SPELLING)
-    return letters if letters.isalpha() else " ".join((letters, *_NUMBERS.findall(text)))
+        letters = text.translate(_SPELLING).encode()
+    return b" ".join([letters, *encoded.translate(_ONLY_DIGITS).split()]).decode()
 
 
-def spaced_text(text: str) -> str:
+def spaced_text(text: object) -> str:
     """Blind to letter case and spacing."""
-    return " ".join(text.casefold().split())
+    return " ".join(str(text).casefold().split())
 
 
-def normalised(inputs: object, of_text: Callable[[str], str] = bare_text) -> str:
-    """JSON data as one string, blind to the order of keys."""
+def as_one_text(inputs: object, of_text: Callable[[object], str] = str) -> str:
+    """JSON data, blind to the order of keys."""
     if isinstance(inputs, dict):
-        filled = [f"{key}={normalised(value, of_text)}" for key, value in inputs.items() if value]
-        return "\x1e".join(sorted(filled))
+        filled = [f"{key}={as_one_text(value, of_text)}" for key, value in inputs.items() if value]
+        return "\0".join(sorted(filled))
     if isinstance(inputs, list):
-        return "\x1f".join([normalised(item, of_text) for item in inputs])
-    return of_text(str(inputs))
+        return "\1".join([as_one_text(item, of_text) for item in inputs])
+    return of_text(inputs)
 
 
 def validation_mask(

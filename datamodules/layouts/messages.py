@@ -60,7 +60,8 @@ def _message(entry: object, field: str, verdicts: Verdicts | None) -> Json:
     if speaker == "function_call":
         calls, content = _calls(content, field), None
     else:
-        calls = _calls(fields.get("tool_calls", fields.get("function_call", [])), field)
+        called = fields.get("tool_calls", fields.get("function_call"))
+        calls = [] if called is None else _calls(called, field)
     if calls and role != "assistant":
         raise InputError(f"{field} calls a tool, but is not the assistant's")
     may_be_empty = bool(calls) or role in ("system", "tool")

@@ -100,7 +100,7 @@ def _file_records(file: FileReading, leaks: Leaks) -> Iterator[Record]:
 
 def _numbered(names: Iterable[str]) -> list[str]:
     """sentence-transformers writes several negatives as negative_1, negative_2 and so on."""
-    return [name for name in names if name.rstrip("0123456789") == "negative_"]
+    return [name for name in names if name[:9] == "negative_" and name[9:].isdecimal()]
 
 
 def _hotpotqa_row(row: Row) -> Row:
@@ -187,8 +187,8 @@ def _texts(cell: Any, field: str) -> list[str]:
     if is_blank(cell):
         return []
     value = read_value(cell, field)
-    if isinstance(cell, str) and not _is_list_of_texts(value):
-        value = cell  # a document that happens to be JSON
+    if isinstance(cell, str) and (value is cell or not _is_list_of_texts(value)):
+        return [checks.text(cell, field)]  # also a document that happens to be JSON
     entries = checks.items(value if isinstance(value, list) else [value], field, 0, MAX_CANDIDATES)
     return [_text(entry, f"{field}[{index}]") for index, entry in enumerate(entries)]
 

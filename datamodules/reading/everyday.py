@@ -25,11 +25,15 @@ def why_no_weight(name: str, cells: Iterable[Any]) -> str | None:
         return None
     spread = f"its largest value is over {_WIDEST_WEIGHTS} times its smallest"
     if name == "weight":  # spelt as in our records, it may well have been written for us
-        raise Unclear(
-            f"'weight' may be each record's share of the loss or an everyday weight: {spread}. "
-            "Set data.columns.weight=weight to scale the loss by it, or data.columns.weight=null"
-        )
+        raise unclear_weight(name, spread)
     return spread
+
+
+def unclear_weight(name: str, doubt: str) -> Unclear:
+    return Unclear(
+        f"{name!r} may be each record's share of the loss or an everyday weight: {doubt}. "
+        f"Set data.columns.weight={name} to scale the loss by it, or data.columns.weight=null"
+    )
 
 
 def why_no_group(name: str, cells: Iterable[Any]) -> str | None:

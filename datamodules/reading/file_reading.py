@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,7 +11,7 @@ from tensorcode.errors import InputError
 
 from .cells import is_blank, python_literal
 from .columns import KEEP, Columns, name_key
-from .everyday import DOUBTS
+from .everyday import DOUBTS, unclear_weight, why_no_weight
 from .paths import dig
 from .plan import blank_reason
 from .row_judge import RowJudge
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 Made = TypeVar("Made")
 _SAMPLE_ROWS = 200
 _MOST_REMEMBERED = 1_000
+_WEIGHTS_LOOKED_AT = 10_000
 
 
 class FileReading:
@@ -50,6 +51,8 @@ class FileReading:
         )
         #: Whether `weight` and `group` are known to be ours, as in a tool's own records.
         self.is_ours = False
+        self._doubted_weight: str | None = None
+        self._weights: set[str] = set()
 
     @contextmanager
     def deciding(self) -> Iterator[None]:
@@ -123,11 +126,11 @@ class FileReading:
         renamings: dict[tuple[str, ...], list[str]] = {}
         for row in self._rows:
             raw, place, typed, _, fault = row
-            if (names := tuple(raw)) not in renamings:
+            if (renaming := renamings.get(names := tuple(raw))) is None:
                 if len(renamings) > _MOST_REMEMBERED:
                     renamings.clear()
-                renamings[names] = self._renaming(row, judge)
-            fields = dict(zip(renamings[names], raw.values(), strict=True))
+                renaming = renamings[names] = self._renaming(row, judge)
+            fields = dict(zip(renaming, raw.values()))  # noqa: B905 (the keyword is slow)
             fields.pop("", None)
             for field, steps in paths.items():
                 fields[field] = dig(raw, steps)
@@ -139,6 +142,8 @@ class FileReading:
             except InputError as error:
                 reject(place, error, fields.get("id"))
             else:
+                if self._doubted_weight:
+                    self._weights.add(str(fields.get("weight") or ""))
                 for name in obeyed:
                     fields.pop(name, None)
                 yield Row(fields, place, typed)
@@ -165,13 +170,16 @@ class FileReading:
             elif field in DOUBTS and name_key(name) == field and field not in schema.wanted.chosen:
                 if name not in source.doubts and not self.is_ours:
                     cells = (row.fields.get(name) for row in source.scan(schema.wanted))
-                    source.doubts[name] = DOUBTS[field](name, cells)
+                    looked_at = islice(cells, _WEIGHTS_LOOKED_AT if field == "weight" else None)
+                    source.doubts[name] = DOUBTS[field](name, looked_at)
                 if why := source.doubts.get(name):
                     schema.pass_over(name)
                     self.plan.choose(
                         f"{name!r} is not taken for the records' {field}, as {why}. "
                         f"To use it, set data.columns.{field}={name}."
                     )
+                elif field == "weight" and not self.is_ours:
+                    self._doubted_weight = name
 
     def _renaming(self, row: Row, judge: RowJudge | None) -> list[str]:
         """Each new name; "" for a column that would pass for a field that it is not."""
@@ -194,6 +202,10 @@ class FileReading:
 
     def _finish(self) -> None:
         self.schema.tell(self.plan, sorted(self.verdicts.obeyed), self.labelled)
+        if name := self._doubted_weight:  # the rest of the file may belie its start
+            with self.deciding():
+                if why := why_no_weight(name, self._weights):
+                    raise unclear_weight(name, why)
         must_judge = self.source.split == "train" and self.schema.wanted.given.get(KEEP)
         if must_judge and not self.verdicts.met_chosen and not self.source.in_step:
             raise Unclear(f"{self.sample[0].place}: {self.schema.missing(KEEP, '')}")

@@ -58,7 +58,7 @@ def named_rows(
     """Rows from (place, cells). With `lines_are_rows`, an empty line between rows is a gap."""
     names = [cell.strip() for cell in header[: width(header)]]
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
-    count = len(names)
+    count, is_fully_named = len(names), all(names)
     empty: list[str] = []
     for place, cells in body:
         if not cells:
@@ -75,6 +75,8 @@ def named_rows(
             yield Row({}, place, False, fault=Gap("the row is blank"))
         elif cells == header and count > 1:
             yield Row({}, place, False, fault=Gap("the row repeats the header"))
+        elif len(cells) == count and is_fully_named:
+            yield Row(dict(zip(names, cells)), place, False)  # noqa: B905 (the keyword is slow)
         else:
             fields = dict(zip_longest(names, cells[:count], fillvalue=MISSING))
             fields.pop("", None)

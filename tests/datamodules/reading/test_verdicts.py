@@ -9,6 +9,7 @@ from tensorcode.datamodules.chat import ChatDataModule
 from tensorcode.datamodules.feedback import FeedbackDataModule
 from tensorcode.datamodules.outcomes import OutcomeDataModule
 from tensorcode.datamodules.questions import QuestionDataModule
+from tensorcode.datamodules.reading import file_reading
 from tensorcode.datamodules.retrieval import RetrievalDataModule
 from tensorcode.datamodules.verification import VerificationDataModule
 from tensorcode.errors import InputError
@@ -136,6 +137,12 @@ def test_widely_spread_weights_under_our_own_name_need_the_users_word(tmp_path):
         read(tmp_path, "weight", [0.05] * 300 + [40])
     records, _ = read(tmp_path, "weight", [0.05, 40], columns={"weight": "weight"})
     assert [record.weight for record in records] == [0.05, 40]
+
+
+def test_a_weight_that_spreads_only_late_in_the_file_is_put_to_the_user(tmp_path, monkeypatch):
+    monkeypatch.setattr(file_reading, "_WEIGHTS_LOOKED_AT", 2)
+    with pytest.raises(InputError, match=r"data\.columns\.weight=Weight"):
+        read(tmp_path, "Weight", [1, 2, 400])
 
 
 def test_the_arms_of_a_test_are_no_groups_but_many_customers_are(tmp_path):
