@@ -17,7 +17,7 @@ from tensorcode.files import PathLike, fingerprint
 from tensorcode.networks.batches import Array
 
 from .cache import cache_root, code_fingerprint, prepared
-from .labels import UNLABELLED, refuse_unlabelled, unseen, with_hints
+from .labels import UNLABELLED, refuse_joined, refuse_unlabelled, unseen, with_hints
 from .layouts.labels import label_key
 from .loaders import StepDataModule
 from .reading import Inputs, Options, Source, Unreadable
@@ -236,8 +236,11 @@ class ToolDataModule(StepDataModule):
     def compare_labels(self, known: Sequence[str]) -> None:
         """Count the held-out rows whose class is none of these, and leave out the unlabelled."""
         self.unseen_labels, self._known_labels = {}, list(known)
-        for split in (split for split in self.splits if known and split != "train"):
+        for split in self.splits if known else ():
             records, labels = self.record_sets[split], self.strata(split)
+            refuse_joined(labels, {*known, *labels}, records.label)
+            if split == "train":
+                continue
             refuse_unlabelled(labels, known, records.label)
             new = unseen(labels, known)
             for label in [label for label in new if label_key(label) == UNLABELLED]:

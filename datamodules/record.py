@@ -40,4 +40,6 @@ def record_from(fields: Mapping[str, Any], inputs: Json, target: Any, place: str
 def _name(value: object, field: str) -> str | None:
     if value is None or value == "" or value != value:  # pandas writes NaN
         return None
+    if type(value) is float and value.is_integer():  # as pandas writes it beside a NaN
+        value = int(value)
     return str(value) if type(value) is int else checks.identifier(value, field)

@@ -9,6 +9,8 @@ from tensorcode.files import blaming
 from tensorcode.tools.ranking_inputs import PLANS, checked_case, outcome_target
 
 from ..reading import Columns, FileReading, Row, Source, decimal_mark, is_blank, read_number
+from ..reading.formats import suffix
+from ..reading.plan import Plan
 from ..record import Record
 from . import ranking
 from .executions import execution_records, is_execution
@@ -49,8 +51,7 @@ def outcome_records(
 
 
 def _records(source: Source, columns: Mapping[str, str], labelled: bool) -> Iterator[Record]:
-    first = source.first(Columns(TABLE_COLUMNS))
-    if is_execution(first):
+    if suffix(source.files[0]).endswith(("json", "jsonl")) and is_execution(source.first()):
         yield from execution_records(source, columns)
         return
     either = Columns(TABLE_COLUMNS | {"plans": ()}, columns)
@@ -80,20 +81,23 @@ def _outcome(cell: Any, mark: str | None) -> float | None:
     return checks.number(read_number(cell, "outcome", mark), "outcome", -1e30, 1e30)
 
 
-def _observation(row: Row, mark: str | None) -> tuple[Any, Any]:
+def _observation(row: Row, mark: str | None, plan: Plan) -> tuple[Any, Any]:
     """What the rows of one record share, and what is this row's own."""
     fields = row.fields
     inputs = {"goal": checks.text(fields["goal"], "goal").strip()}
+    if "\xa0" in inputs["goal"]:  # or one goal would form two records
+        inputs["goal"] = inputs["goal"].replace("\xa0", " ")
+        plan.choose("A no-break space in a goal is read as a space.")
     evidence = table_evidence(fields.get("evidence"))
     record = row_record(row, inputs | {"evidence": evidence}, None)
-    plan, outcome = checks.text(fields["plan"], "plan"), _outcome(fields.get("outcome"), mark)
+    text, outcome = checks.text(fields["plan"], "plan"), _outcome(fields.get("outcome"), mark)
     shared = record.inputs, record.source, record.group, record.weight
-    return shared, (row.place, record.id, plan, outcome)
+    return shared, (row.place, record.id, text, outcome)
 
 
 def _observations(file: FileReading, mark: str | None) -> Iterator[tuple[Any, Any]]:
     file.require("goal", "plan", *("outcome",) * file.labelled)
-    return file.records(lambda row: _observation(row, mark), "goal", "plan")
+    return file.records(lambda row: _observation(row, mark, file.plan), "goal", "plan")
 
 
 def _table_records(source: Source, wanted: Columns, labelled: bool) -> Iterator[Record]:

@@ -33,10 +33,9 @@ def is_plain_text(source: Source, columns: Mapping[str, str]) -> bool:
     """Whole files, or rows with a text and nothing to reply."""
     if is_prose(source) or "text" in columns:
         return True
-    either = Columns(conversations.COLUMNS | COLUMNS)
-    spoken = Columns(conversations.COLUMNS, columns)
-    if "text" not in Columns(COLUMNS).named(source.first(either).fields):
+    if not source.has_field(Columns(COLUMNS), "text"):
         return False
+    spoken = Columns(conversations.COLUMNS, columns)
     return not (source.has_field(spoken, "messages") or source.has_field(spoken, "target"))
 
 

@@ -15,7 +15,7 @@ from tensorcode.limits import MAX_RECORD_BYTES
 from .request import Request
 from .rows import TEXT, Row
 from .streams import lines, too_large
-from .tables import SAMPLE_ROWS, Cells, find_header, named_rows, width
+from .tables import SAMPLE_ROWS, Cells, Top, find_header, named_rows, settled, width
 
 # Stands in as the separator of a file with one column, whose commas are text.
 _NO_SEPARATOR = "\x1f"
@@ -29,12 +29,21 @@ class _Reading(NamedTuple):
 
     lines: Callable[[], Iterator[str]]
     separator: str
-    header: Cells
-    skipped: int
-    """The lines up to the end of the header."""
+    top: Top
+    ends: list[int]
+    """The line on which each row of the top ends."""
     named: int
     even: bool
     divides: bool
+
+    @property
+    def header(self) -> Cells:
+        return self.top.header
+
+    @property
+    def skipped(self) -> int:
+        """The lines up to the end of the header."""
+        return self.ends[self.top.row] if self.top.row >= 0 else 0
 
     def merit(self) -> tuple[int, bool, bool, int, int]:
         whole = self.separator == _NO_SEPARATOR
@@ -51,14 +60,12 @@ def _reading(path: Path, separator: str, request: Request) -> _Reading | None:
             ends.append(reader.line_num)
     if not sample:
         return None
-    index, header = find_header(sample, request)
-    table = sample[max(index, 0) :]
+    _, row, header = top = find_header(sample, request)
+    table = sample[max(row, 0) :]
     even = sum(len(cells) == len(header) for cells in table) > 0.6 * len(sample)
-    named, skipped = (request.wanted.count(header), ends[index]) if index >= 0 else (0, 0)
+    named = request.wanted.count(header) if row >= 0 else 0
     divides = len(header) > 1 and len(table[0]) > 1
-    return _Reading(
-        text, separator, header, skipped, named, even or (named > 0 and divides), divides
-    )
+    return _Reading(text, separator, top, ends, named, even or (named > 0 and divides), divides)
 
 
 def _has_stray_quotes(reading: _Reading) -> bool:
@@ -110,25 +117,23 @@ def _best_reading(path: Path, request: Request) -> _Reading | None:
     return max(filter(None, readings), key=_Reading.merit, default=None)
 
 
-def _table(path: Path, reading: _Reading) -> Iterator[Row]:
+def _table(path: Path, reading: _Reading, request: Request) -> Iterator[Row]:
+    reading = reading._replace(top=settled(reading.top, request, path))
     # As in a spreadsheet, which writes an empty cell of a single column as an empty line.
     single = width(reading.header) == 1
     return named_rows(reading.header, _body(path, reading), lines_are_rows=single)
 
 
 def delimited_rows(path: Path, request: Request) -> Iterator[Row]:
-    if (reading := _best_reading(path, request)) is None:
-        return
-    if len(reading.header) == 1 and request.is_text(reading.header[0]):
-        reading = reading._replace(header=[TEXT], skipped=0)
-    yield from _table(path, reading)
+    reading = _best_reading(path, request)
+    return _table(path, reading, request) if reading else iter(())
 
 
 def text_rows(path: Path, request: Request) -> Iterator[Row]:
     """A table if it has tabs or a header that we know, and otherwise one text a line."""
     reading = _best_reading(path, request)
     if reading and _is_table(reading, request):
-        return _table(path, reading)
+        return _table(path, reading, request)
     texts = (line.rstrip("\r\n") for line in lines(path, request.options.encoding))
     body = ((f"{path}, line {n}", [text] if text else []) for n, text in enumerate(texts, 1))
     return named_rows([TEXT], body, lines_are_rows=True)

@@ -42,10 +42,10 @@ class Rejects:
     def report(self, qualifier: str = "") -> None:
         if not (faults := self._faults):
             return
+        skip = "with data.skip_bad_rows=true"
         if len(faults) == 1:
-            raise InputError(f"{faults[0]}\nMend it, or leave it out with data.skip_bad_rows=true")
-        shown = faults[:_LISTED_FAULTS] + ["..."] * (len(faults) > _LISTED_FAULTS)
-        raise InputError(
-            "\n  ".join([f"{qualifier}{len(faults):,} rows cannot be read:", *shown])
-            + "\nMend them, or leave them out with data.skip_bad_rows=true"
+            raise InputError(f"{faults[0].rstrip('.')}. Mend the row, or leave it out {skip}")
+        count = (
+            f"{qualifier}{len(faults):,} rows cannot be read. Mend them, or leave them out {skip}"
         )
+        raise InputError("\n  ".join([count, *faults[:_LISTED_FAULTS]]))

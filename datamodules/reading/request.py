@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tensorcode.errors import InputError
 
-from .columns import KEEP, Columns
+from .columns import Columns
 from .options import Options
 from .plan import Plan, add_new
 
@@ -32,15 +32,6 @@ class Request:
     plan: Plan = field(default_factory=lambda: Plan(""))
     #: The names behind the numbers in a column of labels.
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
-
-    def is_text(self, first: str) -> bool:
-        """Whether the first cell of a single column is data. Its header is a name that we know."""
-        if self.options.header or self.wanted.count([first]):
-            return False
-        if self.wanted.fields == {KEEP} and " " not in first.strip():  # no names are known at all
-            return False
-        self.plan.note("The first line names no known column, so it is a text like the rest.")
-        return True
 
     def sheets(self, path: Path, with_data: Sequence[str], every: Sequence[str]) -> list[str]:
         """Which of a workbook's sheets, or of a JSON object's lists, are read."""

@@ -12,9 +12,9 @@ from tensorcode.errors import InputError
 
 from .columns import BOOKKEEPING
 from .request import Request
-from .rows import TEXT, Row
+from .rows import Row
 from .streams import check_expansion, open_seekable
-from .tables import SAMPLE_ROWS, Cells, find_header, named_rows, width
+from .tables import SAMPLE_ROWS, Cells, find_header, named_rows, settled, width
 
 
 def _shown(cell: Any) -> str:
@@ -37,29 +37,23 @@ def _grid(path: Path, sheet: Any) -> Iterator[tuple[str, Cells]]:
         yield f"{path}, sheet {sheet.title!r}, row {number}", cells[: width(cells)]
 
 
-def _header(path: Path, sheet: Any, request: Request) -> tuple[int, Cells]:
-    """The number of rows up to the end of the header, and its names; none in an empty sheet."""
-    filled = ((n, cells) for n, (_, cells) in enumerate(_grid(path, sheet), 1) if cells)
-    if not (sample := dict(islice(filled, SAMPLE_ROWS))):
-        return 0, []
-    index, header = find_header(list(sample.values()), request)
-    return (list(sample)[index] if index >= 0 else 0), header
-
-
 def _tables(path: Path, workbook: Any, request: Request) -> Iterator[Row]:
     """A sheet holds data if it is visible and names two fields, or as many as any other."""
-    headers = {sheet.title: _header(path, sheet, request) for sheet in workbook.worksheets}
-    filled = [title for title, (_, header) in headers.items() if header]
+    samples = {}
+    for sheet in workbook.worksheets:
+        filled = ((n, cells) for n, (_, cells) in enumerate(_grid(path, sheet), 1) if cells)
+        if sample := dict(islice(filled, SAMPLE_ROWS)):
+            samples[sheet.title] = sample
+    tops = {title: find_header(list(rows.values()), request) for title, rows in samples.items()}
     named = {
-        title: len(request.wanted.named(headers[title][1]).difference(BOOKKEEPING))
-        for title in filled
+        title: len(request.wanted.named(top.header).difference(BOOKKEEPING))
+        for title, top in tops.items()
         if workbook[title].sheet_state == "visible"
     }
     enough = min(max(named.values(), default=0), 2)
-    for title in request.sheets(path, [t for t in named if named[t] >= enough], filled):
-        skipped, header = headers[title]
-        if len(header) == 1 and request.is_text(header[0]):
-            skipped, header = 0, [TEXT]
+    for title in request.sheets(path, [t for t in named if named[t] >= enough], list(tops)):
+        _, row, header = settled(tops[title], request, f"{path}, sheet {title!r}")
+        skipped = list(samples[title])[row] if row >= 0 else 0
         body = islice(_grid(path, workbook[title]), skipped, None)
         yield from named_rows(header, body, lines_are_rows=True)
 

@@ -3,17 +3,27 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
+from typing import NamedTuple
 
 from tensorcode.errors import InputError
 
-from .columns import Columns, name_key
+from .columns import KEEP, Columns, is_among, name_key
 from .request import Request
-from .rows import Gap, Row
+from .rows import TEXT, Gap, Row
 
 # How many rows are searched for the header.
 SAMPLE_ROWS = 50
+_TITLE_ROWS = 6
 
 Cells = list[str]
+
+
+class Top(NamedTuple):
+    """The first rows that are not blank, and which of them is the header; -1 for none."""
+
+    sample: Sequence[Cells]
+    row: int
+    header: Cells
 
 
 class _Missing(str):
@@ -29,15 +39,34 @@ def width(cells: Cells) -> int:
     return next((i for i in range(len(cells), 0, -1) if cells[i - 1].strip()), 0)
 
 
-def find_header(sample: Sequence[Cells], request: Request) -> tuple[int, Cells]:
-    """The header's row and names. The row is -1 where `data.header` stands in for a missing one."""
+def find_header(sample: Sequence[Cells], request: Request) -> Top:
+    """`data.header` stands in for a header that the file lacks, or completes one."""
     index, given = _header_index(sample, request.wanted), list(request.options.header)
     own = sample[index][: width(sample[index])]
     if given and list(map(name_key, own)) == list(map(name_key, given[: len(own)])):
-        return index, given
+        return Top(sample, index, given)
     if given and request.wanted.count(own) < min(len(own), 2):
-        return -1, given
-    return index, sample[index]
+        return Top(sample, -1, given)
+    return Top(sample, index, sample[index])
+
+
+def settled(top: Top, request: Request, place: object) -> Top:
+    """A single column has a header only if its first cell is a name that we know."""
+    (sample, row, header), wanted = top, request.wanted
+    if row > 0:
+        request.plan.note(f"The rows above the header are passed over as a title: {row}.")
+    if len(header) > 1 or request.options.header or wanted.count(header):
+        return top
+    if wanted.fields == {KEEP} and " " not in header[0].strip():  # no names are known at all
+        return top
+    sure = (TEXT, *wanted.fields, *filter(None, wanted.chosen.values()))
+    if name := next((cells[0] for cells in sample[:_TITLE_ROWS] if is_among(cells[0], sure)), None):
+        raise InputError(
+            f"{place}: {name!r} may be a header under a title, or a text like the rest. Remove the "
+            f"title, or read every row with data.header=[{TEXT}]"
+        )
+    request.plan.note("The first row names no known column, so it is a text like the rest.")
+    return Top(sample, -1, [TEXT])
 
 
 def _header_index(sample: Sequence[Cells], wanted: Columns) -> int:
@@ -61,7 +90,7 @@ def named_rows(
     count, is_fully_named = len(names), all(names)
     empty: list[str] = []
     for place, cells in body:
-        if not cells:
+        if type(cells) is list and (not cells or (len(cells) == 1 and cells[0].isspace())):
             empty += [place] * lines_are_rows
             continue
         if empty:

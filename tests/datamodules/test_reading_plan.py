@@ -7,12 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tensorcode.datamodules.agent import AgentDataModule
 from tensorcode.datamodules.base import ToolDataModule
 from tensorcode.datamodules.chat import ChatDataModule
 from tensorcode.datamodules.feedback import FeedbackDataModule
+from tensorcode.datamodules.outcomes import OutcomeDataModule
 from tensorcode.datamodules.reading import Unreadable
 from tensorcode.datamodules.record import Record
+from tensorcode.datamodules.retrieval import RetrievalDataModule
+from tensorcode.datamodules.scene import SceneDataModule
 from tensorcode.errors import InputError
+from tests import scenes
 from tests.tables import loaded, pairs, saved
 
 TICKETS = [
@@ -43,7 +48,7 @@ def test_the_plan_is_told_in_full_and_published_without_paths_or_cells(tmp_path)
 
 def test_bad_rows_are_reported_together_or_skipped_and_counted(tmp_path):
     path = saved(tmp_path / "a.csv", 'text,label\na,x\nb,c,x\n"d"e,x\nf\ng,y\n')
-    with pytest.raises(InputError, match=r"(?s)3 rows.*line 3.*line 4.*line 5.*skip_bad_rows=true"):
+    with pytest.raises(InputError, match=r"(?s)3 rows.*skip_bad_rows=true.*line 3.*line 4.*line 5"):
         loaded(path)
     records, plan = loaded(path, skip_bad_rows=True)
     assert pairs(records) == [("a", "x"), ("g", "y")]
@@ -118,13 +123,41 @@ def test_predictions_have_one_item_for_each_row_in_order(tmp_path_factory, kinds
         ("a.csv", "Refund\nIt is late\n", ["Refund", "It is late"]),
         ("a.csv", 'text\na\n""\n\nb\n""\n\n', ["a", None, None, "b", None]),
         ("a.csv", "text,n\na,1\n,\n\ntext,n\nb,2\n", ["a", None, None, "b"]),
-        ("a.txt", "a b\n\nc\n\n", ["a b", None, "c"]),
+        ("a.txt", "a b\n\nc\n \n", ["a b", None, "c"]),
         ("a.jsonl", '{"text": \n{"text": "a"}\n\n7\n"b"\n', [None, "a", None, "b"]),
     ],
 )
 def test_blank_and_broken_lines_keep_their_place(tmp_path, name, content, texts):
     found = results(FeedbackDataModule(), saved(tmp_path / name, content))
     assert [inputs and inputs["question"] for _, inputs in found] == texts
+
+
+def test_a_title_above_a_single_column_is_put_to_the_user(tmp_path):
+    path = saved(tmp_path / "a.csv", "March report\ntext\nIt is late\n")
+    with pytest.raises(InputError, match=r"header under a title.*data\.header=\[text\]"):
+        FeedbackDataModule().inputs(path)
+    assert len(results(FeedbackDataModule(header=["text"]), path)) == 3
+
+
+def test_every_tool_follows_its_own_mapping(tmp_path):
+    path = saved(tmp_path / "a.csv", [{"A": f"a {n}", "B": "b", "C": "1"} for n in range(3)])
+    for kind, columns in {
+        AgentDataModule: {"text": "A"},
+        ChatDataModule: {"input": "A", "target": "B"},
+        OutcomeDataModule: {"goal": "A", "plan": "B", "outcome": "C"},
+        RetrievalDataModule: {"query": "A", "positives": "B"},
+    }.items():
+        trained, later = kind(test=path, columns=columns), kind(test=path)
+        later.follow(trained.column_mapping())
+        later.load_records()
+        assert list(later.record_sets["test"]) == list(trained.record_sets["test"])
+
+
+def test_an_image_that_is_missing_keeps_its_place(tmp_path):
+    rows = scenes.class_folders(tmp_path, 3)
+    rows[1]["image"] = "gone.png"
+    found = results(SceneDataModule(), saved(tmp_path / "a.jsonl", rows))
+    assert [i and i["source_id"] for _, i in found] == [rows[0]["image"], None, rows[2]["image"]]
 
 
 def test_an_error_names_its_row(tmp_path):

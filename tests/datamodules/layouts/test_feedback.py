@@ -131,6 +131,8 @@ def test_bare_texts_get_advice_on_where_labels_go(read, content, cause):
 
 def test_prediction_keeps_ids(read):
     assert [r.id for r in read("id,text\n007,a\n,b\n", labelled=False)] == ["007", None]
+    rows = [{"id": number, "text": "a"} for number in (7.0, float("nan"))]
+    assert [record.id for record in read(rows, labelled=False)] == ["7", None]
 
 
 def test_hotpotqa_reads_alike_in_both_layouts(read):

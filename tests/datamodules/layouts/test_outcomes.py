@@ -46,6 +46,11 @@ def test_rows_that_share_a_goal_form_one_record_with_every_observation(read):
     ]
 
 
+def test_a_no_break_space_does_not_make_another_goal(read):
+    rows = [{"goal": f"sell{space}more", "plan": "ads", "outcome": 1} for space in " \xa0"]
+    assert [record.target for record in read(rows)] == [[1, 1]]
+
+
 def test_training_on_few_goals_gets_short_records_that_hold_every_row(read):
     def table(goals):
         return "goal,plan,outcome\n" + "".join(f"g{i % goals},p,{i}\n" for i in range(200))
