@@ -198,16 +198,16 @@ class ToolDataModule(StepDataModule):
                     source.digests.refuse_changes()
             return {"plans": [asdict(source.listed_plan()) for source in sources]}
 
-        keys = [
-            [asdict(s.listed_plan()), s.split, s.listing.class_names, self.needs_labels(s), own]
-            for s in sources
-            for own in [self.reading_key(s)]
-        ]
+        keys = list(map(self._source_key, sources))
         key = [digests, keys, self.columns, asdict(self.reading_options), self._cuts_as_0_2]
         folder, facts = prepared(self.cache_dir, [code_fingerprint(self), key], write)
         table, plans = Table(folder / TABLE), [Plan(**plan) for plan in facts["plans"]]
         sha256 = digests[0] if len(digests) == 1 else fingerprint(digests)
         return RecordSet(table, np.arange(len(table)), sha256, label, plans)
+
+    def _source_key(self, source: Source) -> Any:
+        files = asdict(source.listed_plan()), source.listing.class_names
+        return [files, source.split, self.needs_labels(source), self.reading_key(source)]
 
     def cut_validation(self, whole: RecordSet) -> tuple[RecordSet, RecordSet]:
         duplicates, groups = whole.keys("duplicate"), whole.keys("group")

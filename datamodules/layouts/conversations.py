@@ -4,9 +4,7 @@ Every record's inputs are `messages` (see messages.py) and, where the file lists
 Its target lists the accepted texts of the last message, if that is the assistant's.
 """
 
-import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from tensorcode import checks
@@ -14,18 +12,20 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import fingerprint
 
-from ..reading import Columns, FileReading, LeftOut, Row, Source, Unclear, is_blank, read_value
+from ..reading import Columns, FileReading, LeftOut, Row, Source, is_blank, read_value
 from ..reading.columns import is_among
 from ..reading.plan import blank_reason
-from ..reading.verdicts import Verdicts, truth
+from ..reading.verdicts import Verdicts
 from ..record import Record
+from .chat_columns import decide_columns, holds_messages, starts_with_a_prompt
 from .fields import row_record
 from .hotpotqa import is_hotpotqa, parse_question
-from .leaks import Leaks, pass_over_renderings
+from .leaks import Leaks
 from .messages import checked_messages, checked_tools, is_messages
 from .replies import accepted_texts, as_text, holds_lists
 from .squad import is_squad, squad_rows
 
+_REQUEST = ("instruction", "input")
 _REPLIES = ("output", "response", "answer", "completion", "reply", "chosen")
 COLUMNS = {
     "messages": ("conversations", "conversation"),
@@ -40,11 +40,6 @@ OUTRANKS = {
     **dict.fromkeys(("input", "prompt", "question", "query", "message", "text"), ("user",)),
     **dict.fromkeys(("target", *_REPLIES), ("answers", "assistant", "summary")),
 }
-_TRANSCRIPT = re.compile(
-    r"\b(human|user|instruction) ?:.*\b(assistant|response|bot) ?:"
-    r"|\[/INST\]|<\|(im_start|assistant)",
-    re.IGNORECASE | re.DOTALL,
-)
 
 
 def conversation_records(
@@ -73,11 +68,11 @@ def _hotpotqa_row(row: Row) -> Row:
 
 
 def _file_records(file: FileReading, leaks: Leaks) -> Iterator[Record]:
-    _decide_columns(file)
+    decide_columns(file)
     is_preferred = is_among(file.column("target") or "", ["chosen"])
     if is_preferred:
         file.plan.choose("Only the chosen reply is taught, and not the turns before it.")
-    nested = [f for f in ("input", "target") if _holds_messages(file, f)]
+    nested = [f for f in ("input", "target") if holds_messages(file, f)]
     nested += ["target"] * holds_lists(file)
     verdicts = None if file.source.in_step else file.verdicts
 
@@ -92,63 +87,6 @@ def _file_records(file: FileReading, leaks: Leaks) -> Iterator[Record]:
     return file.records(convert)
 
 
-def _decide_columns(file: FileReading) -> None:
-    schema = file.schema
-    for name in schema.rivals("target"):  # `chosen` may also be a flag beside the reply
-        if is_among(name, ["chosen"]) and all(truth(c) is not None for c in schema.cells(name)):
-            schema.pass_over(name)
-    if not file.column("messages"):
-        pass_over_renderings(file, "input")
-        _refuse_transcripts(file)
-        needs = () if file.column("instruction") else ("input",)
-        file.require(*needs, *("target",) * file.labelled, advice="Give a column of replies")
-        return
-    is_in_all = len(file.cells("messages")) == len(file.sample)
-    if is_in_all:
-        schema.pass_over(
-            *(n for f in ("input", "instruction", "history") for n in schema.rivals(f))
-        )
-        schema.pass_over(*schema.rivals("context"))
-    column = file.column("target")
-    if column and "target" not in schema.wanted.chosen and not is_among(column, ["chosen"]):
-        pairs = zip(schema.cells(file.column("messages")), schema.cells(column), strict=True)
-        if file.labelled and any(_ends_otherwise(*pair) for pair in pairs):
-            raise Unclear(
-                f"{file.sample[0].place}: {file.column('messages')!r} ends with a reply, and "
-                f"{column!r} has another. Teach that with data.columns.target={column}, or the "
-                "conversation's own with data.columns.target=null"
-            )
-
-
-def _ends_otherwise(messages: Any, target: Any) -> bool:
-    with suppress(InputError):
-        last = checked_messages(messages)[-1]
-        return last["role"] == "assistant" and last["text"] not in accepted_texts(target)
-    return False
-
-
-def _refuse_transcripts(file: FileReading) -> None:
-    has_both = file.column("target") and (file.column("input") or file.column("instruction"))
-    for field in ("input", "target") if file.labelled and not has_both else ():
-        if any(isinstance(c, str) and _TRANSCRIPT.search(c[:2000]) for c in file.cells(field)):
-            raise Unclear(
-                f"{file.sample[0].place}: {file.column(field)!r} holds each whole conversation as "
-                "one text, in a chat template. Give its turns as `messages`, or as the columns "
-                "`input` and `target`; or train on it as plain text with tool=agent"
-            )
-
-
-def _holds_messages(file: FileReading, field: str) -> bool:
-    """In cells of text. Other JSON there is what the user or the assistant wrote."""
-    with suppress(InputError):
-        cells = [cell for cell in file.cells(field) if isinstance(cell, str)]
-        values = [read_value(cell, field) for cell in cells]
-        if values and all(is_messages(value) and checked_messages(value) for value in values):
-            file.plan.choose(f"The cells of {file.column(field)!r} are read as messages.")
-            return True
-    return False
-
-
 def _record(
     row: Row, labelled: bool, verdicts: Verdicts | None = None, *, last_only: bool = False
 ) -> Record:
@@ -157,6 +95,8 @@ def _record(
         messages = checked_messages(fields["messages"], verdicts)
     elif is_messages(fields.get("input")):
         messages, last_only = checked_messages(fields["input"], verdicts), True
+    elif fields.keys().isdisjoint(_REQUEST) and starts_with_a_prompt(fields.get("target")):
+        messages = []
     else:
         messages = [*_history(fields.get("history", [])), _said("user", _request(fields))]
     answers = None
@@ -219,7 +159,7 @@ def _said(role: str, text: str) -> Json:
 
 def _request(fields: Json) -> str:
     """The user's message. The question leads, so that a cut takes the end of the context."""
-    parts = [as_text(fields[key], key) for key in ("instruction", "input") if key in fields]
+    parts = [as_text(fields[key], key) for key in _REQUEST if key in fields]
     if not parts:
         raise LeftOut("with a blank prompt")
     request = checks.text("\n\n".join(parts), "input")

@@ -13,6 +13,7 @@ from tensorcode.tools.plans import PlanExecutionResult
 from tensorcode.tools.ranking_inputs import PLANS, checked_case, outcome_target
 
 from ..reading import Columns, Row, Source, Unclear
+from ..reading.plan import Plan
 from ..record import Record
 from .fields import table_evidence
 
@@ -31,7 +32,7 @@ def execution_records(source: Source, columns: Mapping[str, str]) -> Iterator[Re
     source.plan.layout = "saved executions"
     for path in source.files:
         rows = source.sound(source.raw_rows(Columns({}), path))
-        for records in source.each(rows, partial(_steps, path=path, given=given)):
+        for records in source.each(rows, partial(_steps, path=path, given=given, plan=source.plan)):
             observed |= any(record.target for record in records)
             yield from records
     source.rejects.report()
@@ -43,7 +44,7 @@ def execution_records(source: Source, columns: Mapping[str, str]) -> Iterator[Re
         )
 
 
-def _steps(row: Row, path: Path, given: Json) -> list[Record]:
+def _steps(row: Row, path: Path, given: Json, plan: Plan) -> list[Record]:
     result, names = PlanExecutionResult.restored(row.fields).with_states_of(path), _NAMES | given
     run = fingerprint([step.source_id for step in result.experiences])[:16]
     states = result.states_before or [result.state] * len(result.experiences)
@@ -51,7 +52,9 @@ def _steps(row: Row, path: Path, given: Json) -> list[Record]:
     for index, (step, state) in enumerate(zip(result.experiences, states, strict=True)):
         state = checks.fields(state, "state", [names["goal"]])
         evidence = table_evidence(state.get(names["evidence"]))
-        evidence = [one for one in evidence if one["source_id"] not in steps]
+        if any(one["source_id"] in steps for one in evidence):
+            plan.choose("A step's observation is evidence only for the steps after it.")
+            evidence = [one for one in evidence if one["source_id"] not in steps]
         if evidence and not result.states_before and "evidence" not in given:
             raise Unclear(
                 "only the final state was saved, and its evidence may hold hindsight. If no action "

@@ -76,6 +76,10 @@ class LabelReader:
                 raise
             if type(cell) is str and len(known) < _MOST_REMEMBERED:
                 known[cell] = label
+                if cell.lstrip().startswith(("[", "{")) and label != read_label(cell, column):
+                    self._plan.choose(
+                        f"A list or an object in {column!r} is read as its one label."
+                    )
             return label
 
         return label_of

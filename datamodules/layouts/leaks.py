@@ -19,15 +19,16 @@ def _plain(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _place_in(prompt: str, target: str) -> int:
-    """Where the target last stands as whole words, or -1. Both are plain."""
-    end = len(prompt)
-    while target and (start := prompt.rfind(target, 0, end)) >= 0:
-        before, after = prompt[max(start - 1, 0) : start], prompt[start + len(target) :][:1]
+def _places_in(prompt: str, target: str) -> list[int]:
+    """Where the target stands as whole words. Both are plain."""
+    places, start = [], 0
+    while target and (start := prompt.find(target, start)) >= 0:
+        end = start + len(target)
+        before, after = prompt[max(start - 1, 0) : start], prompt[end : end + 1]
         if not (_joins(before, target[0]) or _joins(after, target[-1])):
-            return start
-        end = start + len(target) - 1
-    return -1
+            places.append(start)
+        start = end
+    return places
 
 
 def _joins(one: str, other: str) -> bool:
@@ -37,7 +38,7 @@ def _joins(one: str, other: str) -> bool:
 
 def holds(prompt: object, target: object) -> bool:
     are_texts = isinstance(prompt, str) and isinstance(target, str | int | float)
-    return are_texts and _place_in(_plain(str(prompt)), _plain(str(target))) >= 0
+    return are_texts and bool(_places_in(_plain(str(prompt)), _plain(str(target))))
 
 
 def pass_over_renderings(file: FileReading, field: str) -> None:
@@ -77,15 +78,15 @@ class Leaks:
         if not words or words[0] not in prompt.casefold():
             return
         prompt, target = _plain(prompt), _plain(target)
-        if (start := _place_in(prompt, target)) < 0:
+        if not (places := _places_in(prompt, target)):
             return
+        start = places[-1]
         is_last = _AFTER_A_REPLY.fullmatch(prompt[start + len(target) :][:200])
         if is_last and _BEFORE_A_REPLY.search(prompt[max(start - 40, 0) : start]):
             raise InputError(f"the prompt ends with its own reply, {target!r:.60}. {_SETTING}")
-        # A prompt that also has another row's target lists choices, and gives nothing away.
-        if (
-            _place_in(prompt[:start] + prompt[start + len(target) :], _plain(self._last_targets[1]))
-            < 0
+        # A prompt that has another row's target as often lists choices, and gives nothing away.
+        if len(_places_in(prompt.replace(target, " "), _plain(self._last_targets[1]))) < len(
+            places
         ):
             self._leaks, self._first = self._leaks + 1, self._first or place
 

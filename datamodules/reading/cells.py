@@ -22,8 +22,9 @@ _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 _PLAIN = re.compile(r"-?[0-9]{1,99}(\.[0-9]+)?")
 _LONGEST_NUMBER = 400
 # What makes NumPy's printed arrays no Python literals: their wrappers, and gaps for commas.
+# A string need not close, or each quote in an unclosed one would start another search to the end.
 _NUMPY = re.compile(
-    r"""(?P<text>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+    r"""(?P<text>'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)"""
     r"|(?P<wrapper>\b(?:array|np\.\w+)(?=\()|,\s*+dtype=[^(),]*+)"
     r"""|(?<=[\w'"\]}).])\s++(?=[-\w'"\[{])"""
 )

@@ -1,7 +1,7 @@
 """The `data.*` settings that say how files are read, for every tool."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from tensorcode import checks
@@ -37,9 +37,6 @@ class Options:
         }
         given = {name: settings[name] for name in readers if settings.get(name) is not None}
         return cls(**{name: readers[name](value, f"data.{name}") for name, value in given.items()})
-
-
-SETTINGS = tuple(option.name for option in fields(Options) if option.name != "followed")
 
 
 def _names(value: object, setting: str) -> tuple[str, ...]:

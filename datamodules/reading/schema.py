@@ -170,7 +170,7 @@ class Schema:
 
     def _may_be_data(self) -> bool:
         known = [name for name in self.names if self.wanted.usual_field(name)]
-        return not known or any(name.count(" ") > 2 for name in self.names)
+        return not known or any(name.count(" ") > 1 for name in self.names)
 
     def refuse_data_as_header(self) -> None:
         """`data.columns` could name cells of the first row, which would then be lost."""

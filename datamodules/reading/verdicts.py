@@ -43,8 +43,10 @@ _OF_EXAMPLES = {
     "for": _words("success successful resolved solved"),
 }
 _FILLERS = _words("is was has for in on do user human review annotation row flag tag overall")
-_DAMNING = _words("reject rejected declined thumbsdown dislike disliked downvote incorrect 👎")
-_NO = _DAMNING | _words("false f no n 0 0.0 -1 -1.0 bad down negative wrong fail failed ignore")
+_DAMNING = _words(
+    "reject rejected declined thumbsdown dislike disliked downvote incorrect ignore 👎"
+)
+_NO = _DAMNING | _words("false f no n 0 0.0 -1 -1.0 bad down negative wrong fail failed")
 _YES = _words(
     "true t yes y x 1 1.0 accept accepted approve approved good up thumbsup like liked upvote "
     "positive correct pass passed ok keep 👍"

@@ -22,6 +22,7 @@ def test_it_shows_columns_labels_lengths_duplicates_and_overlap(tmp_path, monkey
         "train: 4 records, a.csv",
         "columns 'Text' as question, 'Category' as target",
         "ignored the column 'Agent'",
+        "note The rows above the header are passed over as a title: 1.",
         "first a.csv, line 3",
         'question = "disk full"',
         'target = "007"',

@@ -136,6 +136,7 @@ GOOD, BAD = ({"role": "assistant", "content": text} for text in ("disk", "no ide
         {"messages": EARLIER, "chosen": GOOD, "rejected": BAD},
         {"messages": [*EARLIER, BAD], "chosen": "disk"},
         {"prompt": "why", "chosen": [*EARLIER, GOOD], "rejected": [BAD], "score_chosen": 9},
+        {"chosen": [*EARLIER, GOOD], "rejected": [*EARLIER, BAD]},
         {"prompt": EARLIER, "completion": [GOOD]},
         {"prompt": str(EARLIER), "completion": str([GOOD])},
     ],
@@ -172,6 +173,13 @@ def test_a_reply_beside_a_finished_conversation_is_put_to_the_user(tmp_path):
         read(tmp_path, row)
     for column, reply in (("answer", "disk"), (None, "no idea")):
         assert taught(*read(tmp_path, row, columns={"target": column})) == [reply]
+
+
+def test_a_reply_under_an_unknown_name_is_not_dropped(tmp_path):
+    row = {"messages": EARLIER, "ideal": "disk"}
+    with pytest.raises(InputError, match=r"end with the user's turn.*\['ideal'\]"):
+        read(tmp_path, row)
+    assert read(tmp_path, row, columns={"target": "ideal"})[0].target == ["disk"]
 
 
 def test_a_part_may_hold_its_text_under_value(tmp_path):

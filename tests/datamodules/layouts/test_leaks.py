@@ -31,6 +31,7 @@ def test_a_column_of_finished_examples_is_not_the_prompt(tmp_path, request_, who
         (ChatDataModule, {"input": "It is {word}, I think. Word {n}?", "target": "{word}"}),
         (ChatDataModule, {"system": "Say {word}.", "input": "Word {n}?", "target": "{word}"}),
         (ChatDataModule, {"history": '[["Word?", "{word}"]]', "input": "So?", "target": "{word}"}),
+        (ChatDataModule, {"input": f"{WORDS}? Hint: {{word}}. So?", "target": "{word}"}),
         (QuestionDataModule, {"question": "Word {n}? {word}", "answer": "{word}"}),
         (RetrievalDataModule, {"text": "Word {n}? A  {word}", "answer": "a {word}"}),
     ],

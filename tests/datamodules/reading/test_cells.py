@@ -54,7 +54,11 @@ def test_lists_of_texts_come_back_as_python_and_numpy_print_them(texts):
     assert read_value(str({"text": array}), "cell") == {"text": texts}
 
 
-@pytest.mark.parametrize("cell", ["[open('ran', 'w')]", "[" * 10_000 + "]", "[a] [b]", "[...]"])
+@pytest.mark.parametrize(
+    "cell",
+    ["[open('ran', 'w')]", "[" * 10_000 + "]", "[" + "'\\" * 300_000 + "]", "[a] [b]", "[...]"],
+    ids=lambda cell: cell[:9],
+)
 def test_a_cell_is_never_run(cell, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert read_value(cell, "cell") == cell and not list(tmp_path.iterdir())
