@@ -23,6 +23,7 @@ from .tables import Table, TableWriter, text_column
 Item = TypeVar("Item")
 TABLE = "records.arrow"
 _LISTED_SOURCES = 20
+_decode = json.JSONDecoder().raw_decode
 
 
 def chunks(items: Iterable[Item], size: int = 1024) -> Iterator[list[Item]]:
@@ -95,8 +96,12 @@ class RecordSet:
         return self.at(range(len(self)))
 
     def at(self, indices: Iterable[int]) -> Iterator[Record]:
+        stored, rows = self.table.ragged("record"), self.rows
+        text, offsets = stored.values.data, stored.offsets  # a view is sliced faster than an array
         for index in indices:
-            yield Record(*json.loads(self.table.text("record", self.rows[index])))
+            row = rows.item(index)
+            encoded = text[offsets.item(row) : offsets.item(row + 1)]
+            yield Record(*_decode(str(encoded, "utf-8"))[0])
 
     def keys(self, kind: str) -> Array:
         """Each row's `duplicate`, `group`, `stratum`, `fields` or `source` key."""

@@ -91,9 +91,6 @@ class Table:
     def ragged(self, name: str) -> Ragged:
         return self._raggeds[name]
 
-    def text(self, name: str, row: int) -> str:
-        return self._raggeds[name][row].tobytes().decode()
-
 
 def open_tables(folder: Path) -> Mapping[str, Table]:
     return {path.stem: Table(path) for path in folder.glob("*.arrow")}
