@@ -14,13 +14,14 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike, fingerprint
+from tensorcode.lightning.contract import Unreadable
 from tensorcode.networks.batches import Array
 
 from .cache import cache_root, code_fingerprint, prepared
 from .labels import UNLABELLED, refuse_joined, refuse_unlabelled, unseen, with_hints
 from .layouts.labels import label_key
 from .loaders import StepDataModule
-from .reading import Inputs, Options, Source, Unreadable
+from .reading import Inputs, Options, Source
 from .reading.inputs import names_of
 from .reading.options import checked_mapping
 from .reading.plan import NO_LABEL, Plan, listed, published
@@ -82,7 +83,7 @@ class ToolDataModule(StepDataModule):
         self.record_sets: dict[str, RecordSet] = {}
         self.encoded: dict[str, Encoded] = {}
         self.tool: Any = None
-        self._cuts_as_0_2 = False
+        self.as_in_0_2 = False
         #: For each held-out split, its rows by label that the tool does not know.
         self.unseen_labels: dict[str, Counter[str]] = {}
         self._known_labels: list[str] = []
@@ -117,7 +118,7 @@ class ToolDataModule(StepDataModule):
 
     def duplicate_key(self, record: Record) -> str:
         """Equal for records that ask the same thing."""
-        if self._cuts_as_0_2:
+        if self.as_in_0_2:
             return as_one_text(record.inputs, spaced_text)
         return bare_text(as_one_text(record.inputs))
 
@@ -161,7 +162,7 @@ class ToolDataModule(StepDataModule):
 
     def read_as_in_0_2(self) -> None:
         """Load the rows that a run of release 0.2 trained and validated on, or refuse."""
-        self._cuts_as_0_2, self.record_sets = True, {}
+        self.as_in_0_2, self.record_sets = True, {}
         self.load_records()
         for plan in (plan for records in self.record_sets.values() for plan in records.plans):
             if plan.choices:
@@ -199,7 +200,7 @@ class ToolDataModule(StepDataModule):
             return {"plans": [asdict(source.listed_plan()) for source in sources]}
 
         keys = list(map(self._source_key, sources))
-        key = [digests, keys, self.columns, asdict(self.reading_options), self._cuts_as_0_2]
+        key = [digests, keys, self.columns, asdict(self.reading_options), self.as_in_0_2]
         folder, facts = prepared(self.cache_dir, [code_fingerprint(self), key], write)
         table, plans = Table(folder / TABLE), [Plan(**plan) for plan in facts["plans"]]
         sha256 = digests[0] if len(digests) == 1 else fingerprint(digests)
@@ -213,7 +214,7 @@ class ToolDataModule(StepDataModule):
         duplicates, groups = whole.keys("duplicate"), whole.keys("group")
         strata, share = self.validation_strata(whole), self.val_fraction
         held_out = validation_mask(
-            duplicates, groups, strata, share, self.seed, keep_strata=not self._cuts_as_0_2
+            duplicates, groups, strata, share, self.seed, keep_strata=not self.as_in_0_2
         )
         if not held_out.any():
             raise InputError(f"{whole.label} {why_none_is_spare(duplicates, groups, strata)}")
@@ -279,6 +280,11 @@ class ToolDataModule(StepDataModule):
     def records(self, split: str, rows: Iterable[int] | None = None) -> Iterator[Record]:
         records = self.record_sets[split]
         return iter(records) if rows is None else records.at(rows)
+
+    def distinct_records(self, split: str) -> Iterator[Record]:
+        """The first of each set of duplicates."""
+        firsts = np.unique(self.record_sets[split].keys("duplicate"), return_index=True)[1]
+        return self.records(split, np.sort(firsts).tolist())
 
     def inputs(self, names: Names) -> Inputs:
         """What to predict on: a record for each row, or an `Unreadable` in its place."""

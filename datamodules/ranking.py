@@ -1,6 +1,7 @@
 """What the feedback and outcome DataModules share: cases as token tables, and their batches."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from tensorcode.checks import Json
 from tensorcode.files import blaming
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged, renumbered
 from tensorcode.networks.rankers.pairs import among
-from tensorcode.text.vocabulary import build_vocabulary
+from tensorcode.text.vocabulary import build_vocabulary, shared_vocabulary
 from tensorcode.tools.case_encoding import CaseTexts
 from tensorcode.tools.ranker import Ranker
 from tensorcode.tools.ranking_inputs import Case, RankingKeys, Target
@@ -71,20 +72,23 @@ class RankingDataModule(ToolDataModule):
         return cut_among_labelled(whole, cut) if self.teacher else cut(whole)
 
     def vocabulary(self, first_texts: list[str], size: int) -> list[str]:
-        """The words of these texts and the commonest of the training split, counted once."""
+        """The words of these texts and those that training records share, counted once."""
 
         def count(_: Path) -> Json:
-            return {"words": build_vocabulary(self.training_texts(), size, first_texts)}
+            if self.as_in_0_2:
+                texts = chain.from_iterable(map(self._texts_of, self.records("train")))
+                return {"words": build_vocabulary(texts, size, first_texts)}
+            records = map(self._texts_of, self.distinct_records("train"))
+            return {"words": shared_vocabulary(records, size, first_texts)}
 
         key = [self.record_sets["train"].identity, self.evidence, self.seed, first_texts, size]
         words: list[str] = prepared(self.cache_dir, key, count)[1]["words"]
         return words
 
-    def training_texts(self) -> Iterator[str]:
-        for record in self.records("train"):
-            yield record.inputs[self.keys.task]
-            for field in ("evidence", "conversation_context", self.keys.candidates):
-                yield from (entry["text"] for entry in record.inputs.get(field, ()))
+    def _texts_of(self, record: Record) -> Iterator[str]:
+        yield record.inputs[self.keys.task]
+        for field in ("evidence", "conversation_context", self.keys.candidates):
+            yield from (entry["text"] for entry in record.inputs.get(field, ()))
 
     def records(self, split: str, rows: Any = None) -> Iterator[Record]:
         """With their evidence removed, or swapped among them, if an ablation asks for that."""

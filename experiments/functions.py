@@ -16,7 +16,7 @@ from tensorcode.tools.base import PretrainedModule
 
 from .commands import evaluate as evaluating
 from .commands.artifact_loading import open_artifact
-from .commands.predict import predictions
+from .commands.predict import Predictions
 from .commands.train import launch
 from .configuration.invocation import Invocation
 from .configuration.settings import ArtifactSettings, PredictSettings, Settings
@@ -58,10 +58,10 @@ def evaluate(tool: PretrainedModule | PathLike, test: Any = None, **settings: An
 
 
 def predict(tool: PretrainedModule | PathLike, source: Any, **settings: Any) -> list[Json]:
-    """One result for each row, in order. A list may also hold bare texts."""
+    """One result for each row, in order, or its `error`. A list may also hold bare texts."""
     with _artifact(tool) as artifact:
         given = {"artifact": artifact, "input": as_file(source, "input", settings)} | settings
-        return list(predictions(PredictSettings.of(_config("predict", given))))
+        return list(Predictions(PredictSettings.of(_config("predict", given))).rows())
 
 
 def _splits_of(dataset: Mapping[str, Any]) -> Json:

@@ -21,6 +21,8 @@ def as_file(source: Any, role: str, settings: Json) -> Any:
     is_path = isinstance(source, str | os.PathLike)
     if source is None or is_path:
         return source and os.fspath(source)
+    if isinstance(source, list | tuple) and source and all(_is_path(one, role) for one in source):
+        return list(map(os.fspath, source))
     with tempfile.TemporaryDirectory() as scratch:
         if hasattr(source, "features"):  # Parquet keeps a Dataset's class names and images
             source.to_parquet(file := Path(scratch) / f"{role}.parquet")
@@ -33,6 +35,12 @@ def as_file(source: Any, role: str, settings: Json) -> Any:
 
         root = settings.get("data", {}).get("cache_dir") or cache_root()
         return str(prepared(Path(root), [file.name, file_sha256(file)], keep)[0] / file.name)
+
+
+def _is_path(item: Any, role: str) -> bool:
+    """In a list to predict on, a string is always a text."""
+    may_name_file = isinstance(item, str) and role != "input"
+    return isinstance(item, os.PathLike) or (may_name_file and os.path.exists(item))  # noqa: PTH110
 
 
 def _rows(source: Any, role: str) -> Iterable[Any]:

@@ -35,7 +35,8 @@ class Hub(BaseHTTPRequestHandler):
             entries = ((path, len(data), digest(data)) for path, data in files.items())
             self.reply([{"type": "file", "path": p, "size": s, "oid": o} for p, s, o in entries])
         elif verb != "resolve":
-            self.reply({"id": name, "sha": COMMIT, "siblings": [{"rfilename": f} for f in files]})
+            about = {"id": name, "sha": COMMIT, "private": name in self.server.private}
+            self.reply(about | {"siblings": [{"rfilename": f} for f in files]})
         elif file in files:
             self.reply(
                 files[file], 200, {"ETag": f'"{digest(files[file])}"', "X-Repo-Commit": COMMIT}
@@ -52,6 +53,9 @@ class Hub(BaseHTTPRequestHandler):
             asked = json.loads(body)
             name = f"{asked['organization']}/{asked['name']}"
             self.server.created.append(asked)
+            is_private = asked.get("private") or asked.get("visibility") == "private"
+            if is_private and name not in self.server.repositories:
+                self.server.private.add(name)
             self.server.repositories.setdefault(name, {})
             self.reply({"url": f"{constants.ENDPOINT}/{name}"})
         elif verb == "preupload":
@@ -89,6 +93,7 @@ class Hub(BaseHTTPRequestHandler):
 def serving(monkeypatch, cache):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.repositories, server.requests, server.created = {}, [], []
+        server.private = set()
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         endpoint = f"http://127.0.0.1:{server.server_port}"
         template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"

@@ -5,7 +5,7 @@ from .columns import Columns
 from .file_reading import FileReading
 from .inputs import Inputs
 from .options import Options
-from .rows import LeftOut, Row, Unclear, Unreadable
+from .rows import LeftOut, Row, Unclear
 from .source import Source
 
 __all__ = [
@@ -17,7 +17,6 @@ __all__ = [
     "Row",
     "Source",
     "Unclear",
-    "Unreadable",
     "decimal_mark",
     "is_blank",
     "read_number",

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tensorcode import checks
+from tensorcode.lightning.contract import Unreadable
 
 from ..record import Record
-from .rows import Unreadable
 from .source import Source
 
 
@@ -45,6 +45,10 @@ class Inputs:
     def files(self) -> list[Path]:
         """Every file that is read."""
         return [path for source in self._sources for path in source.files]
+
+    @property
+    def folders(self) -> list[Path]:
+        return [source.path for source in self._sources if source.path and source.path.is_dir()]
 
     def summary(self) -> list[str]:
         """The plan so far: that of the first file at once, and all of it after the last item."""

@@ -4,9 +4,10 @@ from collections import deque
 
 from tensorcode import checks
 from tensorcode.errors import InputError
+from tensorcode.lightning.contract import Unreadable
 
 from .plan import Plan
-from .rows import Gap, LeftOut, Unclear, Unreadable
+from .rows import Gap, LeftOut, Unclear
 
 _LISTED_FAULTS = 10
 # Past this many, reading on would only delay the message.
@@ -28,7 +29,8 @@ class Rejects:
             if type(error) is LeftOut:
                 message = f"{place}: there is no result for a row {error}"
             has_id = type(id_) in (str, int) and id_ != "" and checks.is_encodable(str(id_))
-            self.waiting.append(Unreadable(place, message, str(id_) if has_id else None))
+            named = str(id_) if has_id else None
+            self.waiting.append(Unreadable(place, message, named, isinstance(error, LeftOut)))
         elif isinstance(error, LeftOut):
             if not isinstance(error, Gap):
                 self._plan.leave_out(str(error), place)

@@ -1,6 +1,5 @@
 """A row as a file's reader gives it, and the ways in which one fails to become a record."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tensorcode.errors import InputError
@@ -29,12 +28,3 @@ class Row(NamedTuple):
     names: tuple[str, ...] = ()
     """All of the file's columns, where `fields` lacks those that are null."""
     fault: InputError | None = None
-
-
-@dataclass(slots=True)
-class Unreadable:
-    """Stands in for a row that gave no record."""
-
-    place: str
-    error: str  # starts with the place
-    id: str | None = None

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from tensorcode.artifacts.manifest import MANIFEST, RECORD, WEIGHTS
+from tensorcode.artifacts.hub import find_artifact
+from tensorcode.artifacts.manifest import MANIFEST, RECORD, WEIGHTS, Manifest
 from tensorcode.checks import Json
 from tensorcode.errors import InputError, TensorCodeError
 from tensorcode.files import file_sha256, write_json
@@ -15,6 +16,7 @@ from ..configuration.settings import ArtifactSettings
 from ..configuration.targets import build
 from ..reports.page import is_page, write_report
 from ..reports.table import print_results
+from ..run.data import data_for, tell_reading
 from ..run.folder import RunFolder
 from ..run.results import Results
 from ..run.stored_record import read_record
@@ -30,11 +32,12 @@ def evaluate(settings: ArtifactSettings) -> Json:
         raise InputError("`tensorcode evaluate` needs data.test=FILE")
     folder = Path(settings.output_dir).expanduser()
     _require_own_files(folder)
-    data = build(settings.data, "data")
-    data.load_records()
+    data = data_for(settings, Manifest.read(find_artifact(settings.artifact)).extras)
+    told = tell_reading(data)
     artifact, tool, _ = open_artifact(settings)
     module: AnyModule = build(settings.module, "module", tool)
     module.to(tool.device).eval().use(data)
+    tell_reading(data, told)
     results = Results.of(module)
     record = results.record(module, settings.job)
     record["artifact"] = {"sha256": file_sha256(artifact / WEIGHTS)}

@@ -1,66 +1,107 @@
-"""`tensorcode predict`: one JSON line for each record, streamed."""
+"""`tensorcode predict`: one result for each row, in step with the input, streamed."""
 
-import json
-import os
+import heapq
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 
 from omegaconf import DictConfig
 
-from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.files import replacing
+from tensorcode.lightning.contract import Example, Unreadable
 
 from ..configuration.settings import PredictSettings
-from ..configuration.targets import build
+from ..run.data import data_for
 from .artifact_loading import open_artifact
+from .output_files import checked_output, is_table, write_rows
 
 _CUT = "were cut at the token limit"
 _UNKNOWN = "are mostly tokens that the model does not know; see their unknown_token_share"
+_BLANK = "are blank, and have an `error` in place of a result"
+_LISTED_LABELS = 5
+_LISTED_FAULTS = 10
 
 
 def run(config: DictConfig) -> None:
     settings = PredictSettings.of(config)
-    output = _output(settings.output, checks.text(settings.input, "input"))
-    count = cut = unknown = 0
-    with ExitStack() as stack:
-        file = sys.stdout
-        if output:
-            # A file is replaced only once every record has passed; a pipe or device is written to.
-            streams = output.exists() and not output.is_file()
-            path = output if streams else stack.enter_context(replacing(output))
-            file = stack.enter_context(path.open("w", encoding="utf-8"))
-        for prediction in predictions(settings):
-            file.write(json.dumps(prediction, ensure_ascii=False) + "\n")
-            count += 1
-            cut += bool(prediction.get("input_truncated", prediction.get("truncated")))
-            unknown += prediction.get("unknown_token_share", 0) > 0.5
-    print(f"{count:,} predictions written to {output or 'standard output'}", file=sys.stderr)
-    for records, finding in ((cut, _CUT), (unknown, _UNKNOWN)):
-        if records:
-            print(f"Note: {records:,} of {count:,} records {finding}.", file=sys.stderr)
+    predictions = Predictions(settings)
+    output = checked_output(settings.output, predictions.inputs)
+    write_rows(output, predictions.rows(with_texts=is_table(output)))
+    count = predictions.count
+    lines = predictions.inputs.summary()
+    lines.append(f"{count:,} predictions written to {output or 'standard output'}")
+    lines += [f"Note: {n:,} of {count:,} records {k}." for k, n in predictions.found.items() if n]
+    if predictions.fault_count and settings.data.get("skip_bad_rows"):
+        lines.append(f"Note: {predictions.faults_in_words()}")
+    print(*lines, sep="\n", file=sys.stderr)
+    if predictions.fault_count and not settings.data.get("skip_bad_rows"):
+        raise InputError(
+            f"{predictions.faults_in_words()}\nAll other rows have their results. "
+            "With data.skip_bad_rows=true, this is only a note."
+        )
 
 
-def _output(name: str | None, source: str) -> Path | None:
-    if not name:
-        return None
-    output = Path(name).expanduser()
-    if output.is_dir() or name.endswith(os.sep):
-        raise InputError(f"output {name} is a folder; name a file, such as {output / 'out.jsonl'}")
-    if output.resolve() == Path(source).expanduser().resolve():
-        raise InputError(f"output {output} is the input file; choose another")
-    return output
+class Predictions:
+    def __init__(self, settings: PredictSettings) -> None:
+        self.settings = settings
+        _, self.tool, self.module_class = open_artifact(settings)
+        self.inputs = data_for(settings, self.tool.extras).inputs(settings.input)
+        self.count = self.fault_count = 0
+        self.found = dict.fromkeys((_BLANK, _CUT, _UNKNOWN), 0)
+        self._faults: list[str] = []
 
+    def rows(self, *, with_texts: bool = False) -> Iterator[Json]:
+        items = iter(self.inputs)
+        while chunk := list(islice(items, self.settings.batch_size)):
+            results = iter(self._results([one for one in chunk if not isinstance(one, Unreadable)]))
+            for item in chunk:
+                row: Json = {} if item.id is None else {"id": item.id}
+                if isinstance(item, Unreadable):
+                    row["error"] = item.error
+                else:
+                    texts = item.inputs.items() if with_texts else ()
+                    row |= {name: text for name, text in texts if isinstance(text, str)}
+                    row |= self._shortened(next(results), item)
+                self._tally(row, isinstance(item, Unreadable) and item.is_blank)
+                yield row
+        if self.fault_count and self.fault_count + self.found[_BLANK] == self.count:
+            raise InputError("\n  ".join(["no row can be scored:", *self._faults]))
 
-def predictions(settings: PredictSettings) -> Iterator[Json]:
-    _, tool, module_class = open_artifact(settings)
-    records = build(settings.data, "data").unlabelled(settings.input)
-    while chunk := list(islice(records, settings.batch_size)):
-        for record, prediction in zip(
-            chunk, module_class.predict_records(tool, chunk), strict=True
-        ):
-            yield prediction if record.id is None else {"id": record.id} | prediction
+    def _results(self, records: Sequence[Example]) -> list[Json]:
+        """A batch that is refused is halved until the rows at fault stand alone."""
+        try:
+            return self.module_class.predict_records(self.tool, records) if records else []
+        except InputError as error:
+            if half := len(records) // 2:
+                return self._results(records[:half]) + self._results(records[half:])
+            place = records[0].place
+            return [{"error": str(error) if place in str(error) else f"{place}: {error}"}]
+
+    def _shortened(self, result: Json, record: Example) -> Json:
+        """The best candidates first. Without `top_k`, those that a row brings stay as given."""
+        candidates = result.get("candidates")
+        if not (candidates and "predicted_score" in candidates[0]):
+            return result
+        are_labels = record.inputs.keys().isdisjoint(("hypotheses", "plans", "candidates"))
+        count = self.settings.top_k or (_LISTED_LABELS if are_labels and self._has_labels else 0)
+        if count:
+            result["candidates"] = heapq.nlargest(count, candidates, lambda c: c["predicted_score"])
+        return result
+
+    @property
+    def _has_labels(self) -> bool:
+        return "labels" in self.tool.extras
+
+    def _tally(self, row: Json, is_blank: bool) -> None:
+        self.count += 1
+        self.found[_BLANK] += is_blank
+        self.found[_CUT] += bool(row.get("input_truncated", row.get("truncated")))
+        self.found[_UNKNOWN] += row.get("unknown_token_share", 0) > 0.5
+        if "error" in row and not is_blank:
+            self.fault_count += 1
+            self._faults += [row["error"]] * (len(self._faults) < _LISTED_FAULTS)
+
+    def faults_in_words(self) -> str:
+        heading = f"{self.fault_count:,} of {self.count:,} rows have an `error` and no result:"
+        return "\n  ".join([heading, *self._faults])

@@ -155,8 +155,14 @@ class ArtifactSettings(Settings):
 
 @dataclass(kw_only=True)
 class PredictSettings(ArtifactSettings):
-    input: str
+    input: Any  # a name, or a list of them
     output: str | None
+    top_k: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.top_k is not None:
+            checks.integer(self.top_k, "top_k")
 
 
 @dataclass(kw_only=True)

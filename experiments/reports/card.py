@@ -107,12 +107,13 @@ def _data(record: Json) -> str:
             f"{split} (cut from train)" if "cut_from" in facts else split,
             f"{facts['rows']:,}",
             f"`{facts['sha256']}`",
-            ", ".join(f"{as_text(who)} ({n:,})" for who, n in facts["feedback_sources"].items())
-            or "not stated",
+            ", ".join(f"{as_text(who)} ({n:,})" for who, n in facts["feedback_sources"].items()),
         ]
         for split, facts in record["data"].items()
     ]
-    return markdown_table(["Split", "Rows", "SHA-256 of the file", "Feedback sources"], rows)
+    header = ["Split", "Rows", "SHA-256 of the file", "Feedback sources"]
+    width = len(header) - (not any(row[-1] for row in rows))
+    return markdown_table(header[:width], [row[:width] for row in rows])
 
 
 def _training(record: Json) -> str:

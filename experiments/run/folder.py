@@ -19,7 +19,7 @@ from tensorcode.files import blaming, read_json, replacing, write_json, write_te
 
 from .stored_record import read_record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # What may change when a run goes on: where it works and reports, and the paths of whatever is
 # compared by content.
 _FREE = {
@@ -83,6 +83,11 @@ class RunFolder:
             any(self.checkpoints.glob("*.ckpt")) or self.artifact.exists() or self.record.exists()
         )
 
+    def began_under_0_2(self) -> bool:
+        if not (self._claim.is_file() and self._has_results()):
+            return False
+        return checks.fields(self._claimed()["identity"], "identity").get("format_version") == 1
+
     def _require_own(self, identity: Json) -> None:
         if not self._claim.is_file():
             others = self.config, self.metrics, self.report, self.path / MANIFEST
@@ -132,7 +137,7 @@ class RunFolder:
             writer.writerows(history)
 
 
-def run_identity(settings: Json, contents: Json) -> Json:
+def run_identity(settings: Json, contents: Json, as_in_0_2: bool) -> Json:
     """All that decides what a run computes."""
 
     def kept(section: Json, name: str) -> Json:
@@ -140,7 +145,7 @@ def run_identity(settings: Json, contents: Json) -> Json:
 
     sections = {name: kept(settings[name], name) for name in _FREE if name}
     identity: Json = checks.plain(kept(settings, "") | sections | {"contents": contents})
-    return identity | {"format_version": FORMAT_VERSION}
+    return identity | {"format_version": 1 if as_in_0_2 else FORMAT_VERSION}
 
 
 def _changes(before: Json, after: Json) -> list[str]:

@@ -11,6 +11,8 @@ import numpy as np
 from lightning.pytorch import Callback, Trainer, seed_everything
 from lightning.pytorch.callbacks import LambdaCallback
 
+from tensorcode.artifacts.hub import find_artifact
+from tensorcode.artifacts.manifest import Manifest
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import read_json, replacing, write_json
@@ -28,6 +30,7 @@ from ..processes.hardware import describe_device, prepare_process
 from ..processes.placement import is_leader
 from ..reports.page import write_report
 from ..reports.table import print_results
+from .data import data_for, tell_reading
 from .export import export
 from .folder import RunFolder, run_identity
 from .gates import check_gate_names, enforce_gates
@@ -50,12 +53,17 @@ def train(settings: Settings, *callbacks: Callback) -> Json | None:
     folder, leads = RunFolder(settings.output_dir), is_leader()
     module_class, _ = target_of(settings.module, "module")
     start = module_class.completed(start_of(settings))
-    data: ToolData = build(settings.data, "data")
+    earlier = Manifest.read(find_artifact(start.init_from)).extras if start.init_from else {}
+    data = data_for(settings, earlier)
+    if folder.began_under_0_2():
+        data.read_as_in_0_2()
     data.load_records()
+    told = tell_reading(data) if leads else []
     if settings.trainer.fast_dev_run:
         _try_out(_module(settings, start, data), data, settings, callbacks)
         return None
-    origin, identity = provenance(start), run_identity(settings.plain, contents(start, data))
+    origin = provenance(start)
+    identity = run_identity(settings.plain, contents(start, data), data.as_in_0_2)
     with ExitStack() as held:
         if leads:
             held.enter_context(folder.held(identity))
@@ -72,6 +80,7 @@ def train(settings: Settings, *callbacks: Callback) -> Json | None:
         with process_group(trainer, module):
             module.to(trainer.strategy.root_device).use(data)
             if leads:
+                tell_reading(data, told)
                 run_id = folder.claim(pinned(settings, origin), identity)
                 trainer.loggers = [
                     *held.enter_context(tracked(settings, folder, run_id)),
@@ -98,7 +107,7 @@ def _module(settings: Settings, start: Start, data: ToolData) -> AnyModule:
     tool = target_of(settings.module, "module")[0].build_tool(start, data)
     if unused := start.prompts.keys() - tool.prompts.given.keys():
         raise InputError(f"tool={settings.job} has no use for prompts.{unused.pop()}")
-    tool.extras["job"] = settings.job
+    tool.extras |= {"job": settings.job, "columns": data.column_mapping()}
     module: AnyModule = build(settings.module, "module", tool)
     return module
 

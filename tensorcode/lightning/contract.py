@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from tensorcode import checks
@@ -92,6 +93,30 @@ class Example(Protocol):
     id: str | None
 
 
+@dataclass(slots=True)
+class Unreadable:
+    """Stands in for a row that gave no record."""
+
+    place: str
+    error: str  # starts with the place
+    id: str | None = None
+    is_blank: bool = False  # which is no fault of the file
+
+
+class InputRows(Protocol):
+    """What to predict on: one item for each row."""
+
+    @property
+    def files(self) -> list[Path]: ...
+
+    @property
+    def folders(self) -> list[Path]: ...
+
+    def __iter__(self) -> Iterator[Example | Unreadable]: ...
+
+    def summary(self) -> list[str]: ...
+
+
 class Records:
     """A batch to predict for. Like a `Step`, it is opaque to Lightning."""
 
@@ -111,6 +136,8 @@ class ToolData(Protocol):
     """The part of a DataModule that modules and commands rely on. A job may ask for more."""
 
     batch_size: int
+    #: Whether the run began under release 0.2, whose cut, vocabulary and defaults it then keeps.
+    as_in_0_2: bool
 
     @property
     def splits(self) -> Sequence[str]: ...
@@ -121,7 +148,19 @@ class ToolData(Protocol):
 
     def records(self, split: str, rows: Iterable[int] | None = None) -> Iterator[Example]: ...
 
+    def distinct_records(self, split: str) -> Iterator[Example]: ...
+
     def unlabelled(self, source: str) -> Iterator[Example]: ...
+
+    def inputs(self, names: Any) -> InputRows: ...
+
+    def follow(self, mapping: object) -> None: ...
+
+    def column_mapping(self) -> Json: ...
+
+    def reading_summary(self) -> list[str]: ...
+
+    def read_as_in_0_2(self) -> None: ...
 
     def steps_per_epoch(self) -> int: ...
 

@@ -38,11 +38,23 @@ def words(text: str) -> list[str]:
     return folded.split()
 
 
-def build_vocabulary(texts: Iterable[str], max_size: int, needed: Sequence[str] = ()) -> list[str]:
-    """The commonest words; ties go to the word seen first.
+def shared_vocabulary(
+    records: Iterable[Iterable[str]], max_size: int, needed: Sequence[str] = ()
+) -> list[str]:
+    """The words of the `needed` texts, and those that the most records share, in sorted order.
 
-    The words of the `needed` texts take the places of the rarest, however rare they are.
+    Give the texts of each distinct record. What only one of them holds may be private, and so may
+    the order in which words were met.
     """
+    counts = Counter(chain.from_iterable(set(words(" ".join(texts))) for texts in records))
+    kept = {word for text in needed for word in words(text)}
+    shared = sorted((-n, word) for word, n in counts.items() if n > 1 and word not in kept)
+    kept.update(word for _, word in shared[: max(max_size - len(kept), 0)])
+    return sorted(kept) or ["*"]  # the format asks for one entry
+
+
+def build_vocabulary(texts: Iterable[str], max_size: int, needed: Sequence[str] = ()) -> list[str]:
+    """What a run that began under release 0.2 is built on, as its checkpoints hold no words."""
     counts: Counter[str] = Counter()
     for text in chain(needed, texts):
         counts.update(words(text))

@@ -41,3 +41,17 @@ def test_a_foundation_is_resolved_to_its_commit_and_its_code_is_not_fetched(hub,
 def test_a_missing_foundation_is_one_message(hub, tmp_path, capsys):
     arguments = [*jobs.decision(tmp_path), "foundation=acme/none", f"output_dir={tmp_path / 'run'}"]
     assert "'acme/none' is no folder and cannot be fetched" in failure(capsys, "train", *arguments)
+
+
+def test_a_private_push_refuses_a_public_repository(hub, tmp_path, capsys):
+    hub.repositories["acme/open"] = {}
+    arguments = "push", f"artifact={ranker().save_pretrained(tmp_path)}", "repo_id=acme/open"
+    assert "is public" in failure(capsys, *arguments)
+    assert not hub.repositories["acme/open"]
+    run(*arguments, "private=false")
+    assert hub.repositories["acme/open"]
+
+
+def test_push_to_hub_leaves_visibility_to_the_organisation(hub):
+    ranker().push_to_hub("acme/new")
+    assert not {"private", "visibility"} & hub.created[0].keys()

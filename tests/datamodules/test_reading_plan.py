@@ -12,11 +12,11 @@ from tensorcode.datamodules.base import ToolDataModule
 from tensorcode.datamodules.chat import ChatDataModule
 from tensorcode.datamodules.feedback import FeedbackDataModule
 from tensorcode.datamodules.outcomes import OutcomeDataModule
-from tensorcode.datamodules.reading import Unreadable
 from tensorcode.datamodules.record import Record
 from tensorcode.datamodules.retrieval import RetrievalDataModule
 from tensorcode.datamodules.scene import SceneDataModule
 from tensorcode.errors import InputError
+from tensorcode.lightning.contract import Unreadable
 from tests import scenes
 from tests.tables import loaded, pairs, saved
 

@@ -81,14 +81,6 @@ def test_evaluate_and_predict_agree_with_the_run(trained, tmp_path):
     assert right / 60 == record["metrics"]["test"]["accuracy"]
 
 
-def test_a_failed_prediction_keeps_the_old_output(trained, tmp_path, capsys):
-    bad, output = write_jsonl(tmp_path / "in.jsonl", [{"text": "a"}, {"text": 5}]), tmp_path / "out"
-    output.write_text("earlier")
-    arguments = f"artifact={trained[0] / 'run' / 'artifact'}", f"input={bad}", f"output={output}"
-    assert "in.jsonl, line 2" in failure(capsys, "predict", *arguments, "batch_size=1")
-    assert output.read_text() == "earlier"
-
-
 def test_commands_take_an_artifact_that_no_run_made(tmp_path, capsys):
     artifact = f"artifact={ranker().save_pretrained(tmp_path / 'artifact')}"
     options = [{"id": "a", "text": "disk"}, {"id": "b", "text": "user"}]

@@ -7,7 +7,13 @@ from hypothesis import strategies as st
 from tensorcode import checks
 from tensorcode.text.prompts import Prompts
 from tensorcode.text.tokenizer import StoredTokenizer
-from tensorcode.text.vocabulary import Vocabulary, build_vocabulary, refuse_unmatchable, words
+from tensorcode.text.vocabulary import (
+    Vocabulary,
+    build_vocabulary,
+    refuse_unmatchable,
+    shared_vocabulary,
+    words,
+)
 from tests import tiny
 
 PLAIN = tiny.tokenizer()
@@ -85,3 +91,12 @@ def test_a_large_vocabulary_finds_the_words_that_share_a_slot_and_every_characte
     vocabulary = Vocabulary(entries + build_vocabulary(texts[600:1400], 30_000))
     ids, _ = vocabulary.encode_together(texts, 200)
     assert ids.tolist() == [id_ for tokens in vocabulary.encode(texts, 200) for id_ in tokens.ids]
+
+
+def test_a_vocabulary_holds_only_shared_words_in_sorted_order():
+    records = [["zebra secret secret", "mango"], ["zebra apple"], ["mango zebra apple"]]
+    assert shared_vocabulary(records, 10) == ["apple", "mango", "zebra"]
+    assert shared_vocabulary(records, 2, ["label"]) == ["label", "zebra"]
+    assert (
+        shared_vocabulary(records[::-1], 2) == shared_vocabulary(records, 2) == ["apple", "zebra"]
+    )
