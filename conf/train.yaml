@@ -15,6 +15,7 @@ foundation: null  # a Hub id or a folder; null trains from scratch
 foundation_revision: null
 freeze_foundation: null
 init_from: null  # an artifact to go on from
+allow_forgetting: null  # true goes on from init_from without its data, whatever that costs
 architecture: standard  # rankers: standard or cross
 model: {}  # sizes and limits of the tool
 prompts: {}

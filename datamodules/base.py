@@ -1,12 +1,13 @@
 """The DataModule that every tool's extends: file → checked records → token ids → steps."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from tensorcode.lightning.contract import Unreadable
 from tensorcode.networks.batches import Array
 
 from .cache import cache_root, code_fingerprint, prepared
+from .corrections import path_numbers, without_overridden
 from .labels import UNLABELLED, refuse_joined, refuse_unlabelled, unseen, with_hints
 from .layouts.labels import label_key
 from .loaders import StepDataModule
@@ -27,9 +29,17 @@ from .reading.options import checked_mapping
 from .reading.plan import NO_LABEL, Plan, listed, published
 from .record import Record
 from .record_store import TABLE, RecordSet, keys_of, write_records
-from .splits import as_one_text, bare_text, spaced_text, validation_mask, why_none_is_spare
+from .splits import (
+    as_one_text,
+    bare_text,
+    fold_numbers,
+    spaced_text,
+    validation_mask,
+    why_none_is_spare,
+)
 from .tables import Table, open_tables
 
+MAX_FOLDS = 20
 #: A file, a folder or a Hub dataset, or several.
 Names = PathLike | Sequence[PathLike]
 
@@ -45,6 +55,9 @@ class Encoded:
 
 class ToolDataModule(StepDataModule):
     """A subclass supplies `read`, `encode` and `collate`; see docs/architecture.md."""
+
+    #: Whether a record has one right answer, so that a later path corrects an earlier one.
+    takes_corrections = False
 
     def __init__(
         self,
@@ -64,6 +77,8 @@ class ToolDataModule(StepDataModule):
         batch_size: int = 32,
         micro_batch_size: int | None = None,
         val_fraction: float = 0.1,
+        folds: int | None = None,
+        fold: int | None = None,
         num_workers: int = 0,
         cache_dir: PathLike | None = None,
         seed: int = 0,
@@ -79,6 +94,15 @@ class ToolDataModule(StepDataModule):
         )
         self.publish_sources = checks.boolean(publish_sources or False, "data.publish_sources")
         self.val_fraction = checks.number(val_fraction, "data.val_fraction", 1e-6, 0.5)
+        self.folds = None if folds is None else checks.integer(folds, "data.folds", 2, MAX_FOLDS)
+        self.fold = None
+        if fold is not None:
+            self.fold = checks.integer(fold, "data.fold, of data.folds,", 1, self.folds or 0)
+        if self.folds and val is not None:
+            raise InputError("data.folds cuts its own validation rows; leave data.val unset")
+        #: Whether `val` is all of `train`, each row judged by a model fitted without it.
+        self.is_pooled = False
+        self._goes_on = False
         self.cache_dir = Path(cache_dir) if cache_dir else cache_root()
         self.record_sets: dict[str, RecordSet] = {}
         self.encoded: dict[str, Encoded] = {}
@@ -146,10 +170,11 @@ class ToolDataModule(StepDataModule):
     def sources_of(self, split: str) -> list[Source]:
         return [self.source(name, split) for name in self.sources[split]]
 
-    def follow(self, mapping: object) -> None:
+    def follow(self, extras: Json) -> None:
         """Read the columns that an artifact's `column_mapping` names, where `columns` does not."""
+        mapping = extras.get("columns")
         self.reading_options = replace(self.reading_options, followed=checked_mapping(mapping))
-        self.record_sets = {}
+        self.record_sets, self._goes_on = {}, True
 
     def column_mapping(self) -> Json:
         """How the first split's columns were read, for the artifact."""
@@ -178,6 +203,8 @@ class ToolDataModule(StepDataModule):
         if not self.sources:
             raise InputError("no data was given: set data.train=FILE")
         sets = {split: self._stored(self.sources_of(split)) for split in self.sources}
+        if "train" in sets and self.takes_corrections and not self.as_in_0_2:
+            sets["train"] = without_overridden(sets["train"])
         if "train" in sets and "val" not in sets:
             sets["train"], sets["val"] = self.cut_validation(sets["train"])
         self.record_sets = sets
@@ -213,12 +240,48 @@ class ToolDataModule(StepDataModule):
     def cut_validation(self, whole: RecordSet) -> tuple[RecordSet, RecordSet]:
         duplicates, groups = whole.keys("duplicate"), whole.keys("group")
         strata, share = self.validation_strata(whole), self.val_fraction
-        held_out = validation_mask(
-            duplicates, groups, strata, share, self.seed, keep_strata=not self.as_in_0_2
-        )
+        if self.fold:
+            held_out = self.fold_numbers(whole, self.folds or 0) == self.fold - 1
+        else:
+            held_out = validation_mask(
+                duplicates, groups, strata, share, self.seed, keep_strata=not self.as_in_0_2
+            )
+        if self._goes_on and len(whole.plans) > 1 and not self.fold:
+            # New feedback is there to be learnt, so validation comes from the largest path.
+            paths = path_numbers(whole)
+            new = paths != np.bincount(paths).argmax()
+            rest = held_out & ~np.isin(duplicates, duplicates[new]) & ~np.isin(groups, groups[new])
+            held_out = rest if rest.any() else held_out
         if not held_out.any():
             raise InputError(f"{whole.label} {why_none_is_spare(duplicates, groups, strata)}")
         return replace(whole, rows=whole.rows[~held_out]), replace(whole, rows=whole.rows[held_out])
+
+    def fold_numbers(self, whole: RecordSet, count: int) -> Array:
+        keys = whole.keys("duplicate"), whole.keys("group"), self.validation_strata(whole)
+        return fold_numbers(*keys, count, self.seed)
+
+    def duplicate_keys(self, records: Sequence[Any]) -> Array:
+        return keys_of(map(self.duplicate_key, records))
+
+    def folds_of(self, records: Sequence[Any], count: int) -> Array:
+        """For records that are not stored, such as those of `inputs`."""
+        duplicates = self.duplicate_keys(records)
+        groups = [r.group or f"\0{key}" for r, key in zip(records, duplicates, strict=True)]
+        strata = keys_of(map(self.stratum, records))
+        return fold_numbers(duplicates, keys_of(groups), strata, count, self.seed)
+
+    def only(self, split: str) -> Self:
+        """A copy with the records of one split, to attach another tool to."""
+        other = copy.copy(self)
+        other.record_sets, other.encoded = {split: self.record_sets[split]}, {}
+        other.is_pooled = False
+        return other
+
+    def pool(self) -> None:
+        """Give the rows that were cut back to training. The job then has to cross-validate."""
+        rows = np.union1d(self.record_sets["train"].rows, self.record_sets["val"].rows)
+        whole = replace(self.record_sets["train"], rows=rows)
+        self.record_sets, self.is_pooled = self.record_sets | {"train": whole, "val": whole}, True
 
     def attach(self, tool: Any) -> None:
         """Tokenise every split for this tool, or find it already done."""
@@ -226,6 +289,9 @@ class ToolDataModule(StepDataModule):
         self.tool = tool
         shared_key = [code_fingerprint(self), self.encoding_key(), self.publish_sources]
         for split in self.splits:
+            if split == "val" and self.is_pooled:
+                self.encoded[split] = self.encoded["train"]
+                continue
             key = [shared_key, split, self.record_sets[split].identity]
             folder, facts = prepared(self.cache_dir, key, partial(self._encode, split))
             self.encoded[split] = Encoded(folder, open_tables(folder), facts)
@@ -318,8 +384,8 @@ class ToolDataModule(StepDataModule):
             facts: Json = {"rows": len(records), "sha256": records.sha256}
             facts["reading"] = published(records.plans)
             if split not in self.sources:
-                facts["cut_from"] = "train"
-            if split != "train" and "train" in self.splits:
+                facts |= {"cross_validated": True} if self.is_pooled else {"cut_from": "train"}
+            if split != "train" and "train" in self.splits and "cross_validated" not in facts:
                 seen = self.record_sets["train"].keys("duplicate")
                 facts["rows_also_in_train"] = int(np.isin(records.keys("duplicate"), seen).sum())
             described[split] = facts | (self.encoded[split].facts if self.encoded else {})

@@ -12,7 +12,7 @@ import xxhash
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.files import blaming
-from tensorcode.networks.batches import Array, Batch, Padding, Ragged, renumbered
+from tensorcode.networks.batches import EXACT, Array, Batch, Padding, Ragged, renumbered
 from tensorcode.networks.rankers.pairs import among
 from tensorcode.text.vocabulary import build_vocabulary, shared_vocabulary
 from tensorcode.tools.case_encoding import CaseTexts
@@ -63,6 +63,9 @@ class RankingDataModule(ToolDataModule):
 
     def weight_of(self, record: Record) -> float:
         return record.weight
+
+    def more_columns(self, records: Sequence[Record]) -> dict[str, Array]:
+        return {}
 
     def needs_labels(self, source: Source) -> bool:
         return not (self.teacher and source.split == "train")
@@ -146,6 +149,7 @@ class RankingDataModule(ToolDataModule):
                     target_value=Ragged.of([target.values for target in targets], np.float64),
                     weight=np.array([self.weight_of(record) for record, _ in chunk], np.float32),
                     cost=costs,
+                    **self.more_columns([record for record, _ in chunk]),
                 )
                 next_set += int(own.sum())
                 unlabelled += sum(record.target is None for record, _ in chunk)
@@ -188,14 +192,19 @@ class RankingDataModule(ToolDataModule):
         batch = self.tool.rank.batch(texts, contexts, candidates, padding)
         if frozen:
             batch["states"] = frozen.states(batch["ids"])
-        indices = table.ragged("target_index").take(rows)
-        width = padding.coarse(max(indices.lengths.max(), 1))
-        batch["target_index"], batch["target_mask"] = indices.padded(width)
-        batch["target_value"], _ = table.ragged("target_value").take(rows).padded(width)
-        batch["weight"] = torch.from_numpy(table.array("weight")[rows])
+        batch |= self.targets(split, rows, padding)
         if self.teacher and split == "train":
             scores = table.ragged("teacher_scores").take(rows)
             batch["teacher_scores"], _ = scores.padded(batch["candidate_mask"].shape[1])
+        return batch
+
+    def targets(self, split: str, rows: Array, padding: Padding = EXACT) -> Batch:
+        table = self.table(split)
+        indices = table.ragged("target_index").take(rows)
+        width = padding.coarse(max(indices.lengths.max(), 1))
+        batch: Batch = {"weight": torch.from_numpy(table.array("weight")[rows])}
+        batch["target_index"], batch["target_mask"] = indices.padded(width)
+        batch["target_value"], _ = table.ragged("target_value").take(rows).padded(width)
         return batch
 
 

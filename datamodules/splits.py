@@ -91,6 +91,14 @@ def validation_mask(
     return held_out
 
 
+def fold_numbers(duplicates: Array, groups: Array, strata: Array, count: int, seed: int) -> Array:
+    """Each row's fold. Duplicates and groups stay together, and strata are dealt out in turn."""
+    cluster = _clusters(duplicates, groups)
+    _, first_row = np.unique(cluster, return_index=True)
+    order = np.lexsort((np.random.default_rng(seed).random(len(first_row)), strata[first_row]))
+    return np.asarray((order.argsort() % count)[cluster])
+
+
 def why_none_is_spare(duplicates: Array, groups: Array, strata: Array) -> str:
     """Why `validation_mask` held nothing out, and what to do."""
     distinct = len(np.unique(duplicates))

@@ -33,6 +33,14 @@ COMMANDS = {
     "predict": Command(
         "commands.predict", "artifact=DIR input=FILE output=FILE", "predict for each record"
     ),
+    "compare": Command(
+        "commands.compare", "baseline=DIR candidate=DIR data.test=FILE", "see which is better"
+    ),
+    "review": Command(
+        "commands.review",
+        "artifact=DIR input=FILE output=FILE.csv [count=100]",
+        "list the rows that are most worth checking or labelling",
+    ),
     "validate": Command(
         "commands.validate", "artifact=DIR", "check that an artifact is whole and runs"
     ),

@@ -18,7 +18,18 @@ def job(function):
 
 @job
 def decision(folder):
-    return ["tool=decision", f"data.train={write_jsonl(folder / 'train.jsonl', tickets(60))}"]
+    """From a random start, as the linear one would leave the steps nothing to show."""
+    return [*table(folder), "model.linear_start=false"]
+
+
+def table(folder, count=60):
+    return ["tool=decision", f"data.train={write_jsonl(folder / 'train.jsonl', tickets(count))}"]
+
+
+@job
+def tuned_decision(folder):
+    encoder = tiny.encoder(folder / "encoder")
+    return [*table(folder), f"foundation={encoder}", "freeze_foundation=false"]
 
 
 @job

@@ -11,6 +11,8 @@ skip_bad_rows: null  # true leaves out the rows that cannot be read, and counts 
 allow_target_in_prompt: null  # true is for tasks whose answer stands in the prompt
 publish_sources: null  # true names the records' `source` values in the card and the record
 val_fraction: 0.1
+folds: null  # K also trains K times, with each fold as validation, for a mean and a spread
+fold: null  # the one of those folds, from 1, that is this run's validation split
 num_workers: 0
 cache_dir: null  # null is $TENSORCODE_CACHE, or else ~/.cache/tensorcode
 batch_size: ${batch_size}

@@ -1,22 +1,24 @@
 """The layouts that Investigators and Decisions learn from."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
+from tensorcode.files import blaming
+from tensorcode.text.spreadsheet import unguarded
 from tensorcode.tools.ranking_inputs import HYPOTHESES, checked_case, feedback_target
 
 from ..reading import Columns, FileReading, Row, Source, Unclear, is_blank, read_value
 from ..reading.columns import is_among
 from ..record import Record
 from . import ranking
-from .experiences import is_experience
+from .experiences import feedback_of, is_experience
 from .fields import OPTIONAL_COLUMNS, row_record, table_evidence
 from .hotpotqa import is_hotpotqa, parse_question
-from .labels import LabelReader
+from .labels import LabelLayout, LabelReader
 from .openbookqa import is_openbookqa, openbookqa_fields
 
 _TEXTS = (
@@ -52,13 +54,21 @@ _MOST_CLASSES = 10
 
 
 def feedback_records(
-    source: Source, columns: Mapping[str, str], *, labelled: bool = True
+    source: Source,
+    columns: Mapping[str, str],
+    *,
+    labelled: bool = True,
+    layout: LabelLayout | None = None,
+    labels: Sequence[Json] = (),
 ) -> Iterator[Record]:
-    """Checked records. Those of a labelled table have no hypotheses, and the label as target."""
+    """Checked records. Those of a labelled table have no hypotheses, and the label as target.
+
+    `labels` are those of the tool that any experiences were captured on.
+    """
     wanted = Columns(COLUMNS, columns, OUTRANKS)
     first = source.first(wanted)
     if is_experience(first):
-        yield from ranking.experience_records(source, HYPOTHESES, feedback_target)
+        yield from _experience_records(source, labels)
     elif is_hotpotqa(first):
         rows = source.published("HotpotQA", wanted)
         yield from source.each(rows, lambda row: _own(_hotpotqa_row(row, labelled), labelled))
@@ -68,9 +78,29 @@ def feedback_records(
             rows, lambda row: _own(row._replace(fields=openbookqa_fields(row)), labelled)
         )
     else:
-        labels = LabelReader(source.plan)
+        reader = LabelReader(source.plan, layout or LabelLayout())
         for file in source.planned(wanted, labelled):
-            yield from _file_records(file, labels)
+            yield from _file_records(file, reader)
+
+
+def _experience_records(source: Source, labels: Sequence[Json]) -> Iterator[Record]:
+    """Feedback to a classifier becomes a row of its table."""
+    for given, target, giver, place in feedback_of(source, "rank"):
+        with blaming(place):
+            inputs = {"question": given} if isinstance(given, str) else given
+            ids = checked_case(inputs, HYPOTHESES, needs_candidates=False).candidate_ids
+            known = [label["id"] for label in labels]
+            if not (ids or known or isinstance(target, str)):
+                raise InputError("the target is not a label's name; give the tool as init_from")
+            if ids or not isinstance(target, str):
+                indices, shares = feedback_target(target, ids or known)
+                if ids in ([], known) and shares == [1]:
+                    inputs.pop("hypotheses", None)
+                    target = known[indices[0]]
+                elif not ids:
+                    inputs["hypotheses"] = list(labels)
+        kept = {name: value for name, value in inputs.items() if name in HYPOTHESES.inputs}
+        yield Record(kept, target, place, giver)
 
 
 def _own(row: Row, labelled: bool) -> Record:
@@ -95,14 +125,16 @@ def _hotpotqa_row(row: Row, labelled: bool) -> Row:
 
 
 def _file_records(file: FileReading, labels: LabelReader) -> Iterator[Record]:
-    labelled, needs = file.labelled, ("question", *("target",) * file.labelled)
+    one_hot = [] if file.column("hypotheses") else labels.one_hot_columns(file)
+    labelled, needs = file.labelled, ("question", *("target",) * (file.labelled and not one_hot))
     file.require(*needs, advice=_where_labels_go(file))
     file.is_ours = has_own = bool(file.column("hypotheses"))
     if labelled and not has_own:
         _refuse_topic_as_label(file)
     if (second := file.column("evidence")) and is_among(second, _SECOND_TEXTS):
         file.plan.choose(f"{second!r} is the second text of each pair.")
-    text_column, label_of = file.column("question") or "question", labels.of_file(file)
+    text_column = file.column("question") or "question"
+    of_row, of_cell = labels.of_columns(one_hot), labels.of_file(file)
 
     def convert(row: Row) -> Record:
         fields = row.fields
@@ -111,13 +143,13 @@ def _file_records(file: FileReading, labels: LabelReader) -> Iterator[Record]:
         if "hypotheses" in fields:
             return _own(row, labelled)
         _refuse_near_misses(tuple(fields))
-        inputs: Json = {"question": checks.text(fields["question"], text_column)}
+        inputs: Json = {"question": unguarded(checks.text(fields["question"], text_column))}
         if "evidence" in fields and (evidence := table_evidence(fields["evidence"])):
             inputs["evidence"] = evidence
         if "conversation_context" in fields and not is_blank(fields["conversation_context"]):
             inputs["conversation_context"] = read_value(fields["conversation_context"], "a turn")
             checked_case(inputs, HYPOTHESES, needs_candidates=False)
-        return row_record(row, inputs, label_of(fields.get("target")))
+        return row_record(row, inputs, of_row(row) if one_hot else of_cell(fields.get("target")))
 
     return file.records(convert, *needs)
 

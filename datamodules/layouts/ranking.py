@@ -1,4 +1,4 @@
-"""What the feedback and outcome layouts share: rankers' own records and experience files."""
+"""Rankers' own records, in files and as experiences."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any

@@ -36,7 +36,8 @@ class RowJudge:
 
     def _is_suspect(self, name: str) -> bool:
         schema, key = self._schema, name_key(name)
-        if name in schema.held or (key in _TRAIN_FLAGS and self._split != "train"):
+        is_read = name in schema.held or name in schema.label_columns
+        if is_read or (key in _TRAIN_FLAGS and self._split != "train"):
             return False
         if key in _SPLIT_COLUMNS and not schema.is_unwanted(name):
             values = {str(row.fields.get(name) or "").strip() for row in self._rows()} - {""}

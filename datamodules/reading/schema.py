@@ -33,6 +33,8 @@ class Schema:
         self._unwanted = set(map(name_key, (*options.ignore_columns, *earlier))) - named
         #: Columns that a layout reads under their own names, each with its field.
         self.also_read: dict[str, str] = {}
+        #: One-hot labels, which are no verdicts whatever they are called.
+        self.label_columns: list[str] = []
         self._passed_over: set[str] = set()
         self._contested: set[str] = set()
         self._rivals: dict[str, list[str]] = {}

@@ -4,14 +4,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tensorcode.artifacts.hub import find_artifact
+from tensorcode.artifacts.manifest import Manifest
 from tensorcode.errors import InputError
 from tensorcode.lightning.base import AnyModule
 from tensorcode.tools.base import PretrainedModule
 from tensorcode.tools.loading import load_tool
 
 from ..configuration.settings import ArtifactSettings
-from ..configuration.targets import target_of
+from ..configuration.targets import build, target_of
 from ..processes.hardware import device_type, prepare_process
+from ..run.data import data_for, tell_reading
 
 
 class Opened(NamedTuple):
@@ -33,3 +35,14 @@ def open_artifact(settings: ArtifactSettings) -> Opened:
             "leave `tool` out"
         )
     return Opened(folder, tool, module_class)
+
+
+def ready_to_evaluate(settings: ArtifactSettings) -> tuple[Path, AnyModule]:
+    """The artifact's folder, and its module with the data attached."""
+    data = data_for(settings, Manifest.read(find_artifact(settings.artifact)).extras)
+    told = tell_reading(data)
+    folder, tool, _ = open_artifact(settings)
+    module: AnyModule = build(settings.module, "module", tool)
+    module.to(tool.device).eval().use(data)
+    tell_reading(data, told)
+    return folder, module

@@ -1,21 +1,24 @@
-"""The file that `predict` or `review` writes: JSON lines or a table, and none of its inputs."""
+"""The files that commands write, as JSON lines or tables, and what they must not replace."""
 
 import csv
 import json
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
 from tensorcode.artifacts.manifest import CARD, MANIFEST, RECORD, WEIGHTS
 from tensorcode.checks import Json
-from tensorcode.errors import InputError
+from tensorcode.errors import InputError, TensorCodeError
 from tensorcode.files import replacing
 from tensorcode.lightning.contract import InputRows
 from tensorcode.text.spreadsheet import guarded
+
+from ..reports.page import is_page
+from ..run.folder import RunFolder
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _UNWRITTEN = (".xlsx", ".xls", ".parquet", ".gz")
@@ -42,9 +45,15 @@ def is_table(output: Path | None) -> bool:
     return output is not None and output.suffix.lower() in _SEPARATORS
 
 
-def write_rows(output: Path | None, rows: Iterable[Json]) -> None:
+def write_rows(
+    output: Path | None, rows: Iterable[Json], *, for_spreadsheets: bool = False
+) -> None:
     with _opened(output) as file:
         if output and is_table(output):
+            # Excel takes a file without the mark for another encoding.
+            rows = list(rows) if for_spreadsheets else rows
+            if for_spreadsheets and not json.dumps(rows, ensure_ascii=False).isascii():
+                file.write("\ufeff")
             _write_table(file, rows, _SEPARATORS[output.suffix.lower()])
         else:
             file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
@@ -81,3 +90,23 @@ def _cell(value: Any) -> str:
     if value is None or isinstance(value, str):
         return guarded(value or "")
     return json.dumps(value, ensure_ascii=False)
+
+
+def require_own_files(
+    folder: Path, name: str, command: str, is_own: Callable[[Path], bool]
+) -> None:
+    """A command's record and report replace only those of an earlier call of that command."""
+    if folder.is_file():
+        raise InputError(f"output_dir {folder} is a file; name a folder")
+    if (folder / MANIFEST).exists() or RunFolder(str(folder)).is_claimed():
+        raise InputError(
+            f"{folder} holds a model or a run with its own record; choose another output_dir"
+        )
+    report, record, is_ours = folder / "report.html", folder / name, False
+    with suppress(TensorCodeError):
+        is_ours = is_own(record) and (not report.exists() or is_page(report))
+    if not is_ours and (taken := [path for path in (record, report) if path.exists()]):
+        raise InputError(
+            f"{taken[0]} is not from `tensorcode {command}` and would be overwritten; "
+            "choose another output_dir"
+        )

@@ -7,13 +7,16 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from multiprocessing.queues import SimpleQueue
 
 from omegaconf import DictConfig
 
+from tensorcode import checks
+from tensorcode.checks import Json
 from tensorcode.errors import RunError
 
 from ..configuration.settings import Settings
@@ -31,22 +34,32 @@ def run(config: DictConfig) -> None:
 
 def launch(settings: Settings) -> None:
     settings.require_trainable()
+    folds = None
+    if settings.data.get("folds"):
+        from ..run.folds import across_folds
+
+        checks.integer(settings.data["folds"], "data.folds", minimum=2)
+        folds = across_folds(settings, launch)
     if environments := ranks_to_start(settings.trainer.plain):
         if len(environments) < int(ranks := environments[0]["WORLD_SIZE"]):
             first = environments[0]["RANK"]
             print(f"Rank {first} of {ranks} is waiting for the others.", file=sys.stderr)
-        _supervise(settings, environments)
+        _supervise(partial(_train, settings, folds), environments)
     else:
-        from ..run.training import train
-
-        train(settings)
+        _train(settings, folds)
 
 
-def _supervise(settings: Settings, environments: Sequence[Environment]) -> None:
+def _train(settings: Settings, folds: Json | None) -> None:
+    from ..run.training import train
+
+    train(settings, folds=folds)
+
+
+def _supervise(work: Callable[[], None], environments: Sequence[Environment]) -> None:
     """Ranks get the resolved settings, so none of them parses arguments or repeats a sweep."""
     context = multiprocessing.get_context("spawn")
     messages: SimpleQueue[str] = context.SimpleQueue()
-    ranks = [context.Process(target=_rank, args=(settings, env, messages)) for env in environments]
+    ranks = [context.Process(target=_rank, args=(work, env, messages)) for env in environments]
     try:
         for rank in ranks:
             rank.start()
@@ -100,7 +113,7 @@ def _end(ranks: Sequence[BaseProcess]) -> None:
             rank.join()
 
 
-def _rank(settings: Settings, environment: Environment, messages: "SimpleQueue[str]") -> None:
+def _rank(work: Callable[[], None], environment: Environment, messages: "SimpleQueue[str]") -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the supervisor passes Ctrl-C on as SIGTERM
     threading.Thread(target=_follow_supervisor, daemon=True).start()
     multiprocessing.set_start_method(None, force=True)  # loader workers start as in any process
@@ -110,9 +123,7 @@ def _rank(settings: Settings, environment: Environment, messages: "SimpleQueue[s
     threads = max(1, cores // int(environment["LOCAL_WORLD_SIZE"]))
     os.environ.setdefault("OMP_NUM_THREADS", str(threads))
     try:
-        from ..run.training import train
-
-        train(settings)
+        work()
     except Exception as error:
         fault = f"rank {environment['RANK']} failed:\n{traceback.format_exc()}"
         messages.put((explanation(error) or fault)[-_LONGEST_MESSAGE:])

@@ -34,6 +34,7 @@ _NAMES = re.compile(
     r"|repo_id|commit_message|data_dir|reference"
     r"|corrections|session|source|system|prompts\..+"
     r"|data\.(train|val|test|cache_dir|columns\..+|header|encoding|sheet|ignore_columns)"
+    r"|data\.(label_separator|unknown_label)|baseline|candidate"
 )
 # Those of them that may be a list, written as `[a,b]`.
 _LISTS = re.compile(r"input|data\.(train|val|test|header|ignore_columns)")
@@ -45,7 +46,7 @@ _OPEN = re.compile(
 )
 _KEY = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _SECTIONS = re.compile(
-    r"model|optimizer|loss|checkpoint|early_stopping|module|distillation|lora|mining|augment"
+    r"model|optimizer|loss|checkpoint|early_stopping|module|distillation|lora|mining|augment|abstain"
 )
 
 
@@ -246,12 +247,13 @@ def _implied(command: str, given: dict[str, str]) -> list[str]:
         names_data = any(key.lstrip("+") in ("data", "data.train", "experiment") for key in given)
         is_quickstart = not names_data and given.get("tool", "investigator") == "investigator"
         return ["experiment=quickstart"] if is_quickstart else []
-    if command == "chat" or "artifact" not in given or {"tool", "experiment"} & given.keys():
+    artifact = given.get("candidate" if command == "compare" else "artifact")
+    if command == "chat" or artifact is None or {"tool", "experiment"} & given.keys():
         return []
     from tensorcode.artifacts.hub import find_artifact
     from tensorcode.artifacts.manifest import Manifest
 
-    manifest = Manifest.read(find_artifact(re.sub(r"^(['\"])(.*)\1$", r"\2", given["artifact"])))
+    manifest = Manifest.read(find_artifact(re.sub(r"^(['\"])(.*)\1$", r"\2", artifact)))
     job = manifest.extras.get("job", manifest.tool.rpartition(".")[2].lower())
     if manifest.config.get("cognition"):  # whatever trained it last, its replies are screened
         job = "cognition"

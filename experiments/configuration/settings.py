@@ -116,6 +116,7 @@ class Settings:
     module: dict[str, Any]
     data: dict[str, Any]
     teacher: str | None = None
+    allow_forgetting: bool | None = None
     #: Every setting as `config.yaml` holds it, with those that a tool or a user has added.
     plain: dict[str, Any] = field(default_factory=dict)
 
@@ -138,6 +139,18 @@ class Settings:
                 checks.number(value, f"optimizer.{name}", minimum=0)
         Prompts(self.prompts)
         parse_gates(self.gates)
+
+    @property
+    def asks_for_steps(self) -> bool:
+        """Whether anything is set that only optimiser steps would heed."""
+        trainer, loss = self.trainer, self.plain.get("loss", {})
+        lengths = trainer.max_epochs, trainer.min_epochs, trainer.max_steps not in (-1, None)
+        of_loss = (value for name, value in loss.items() if name != "class_weights")
+        return (
+            any((*lengths, *of_loss, trainer.fast_dev_run, trainer.val_check_interval))
+            or any((self.callbacks, self.workspace_ablation, trainer.plain.get("profiler")))
+            or any(value is not None for value in self.optimizer.values())
+        )
 
     def require_trainable(self) -> None:
         if self.data["train"] is None:
@@ -171,3 +184,18 @@ class PushSettings(ArtifactSettings):
     private: bool | None
     revision: str | None
     commit_message: str
+
+
+@dataclass(kw_only=True)
+class CompareSettings(Settings):
+    baseline: str
+    candidate: str
+
+
+@dataclass(kw_only=True)
+class ReviewSettings(PredictSettings):
+    count: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.integer(self.count, "count")

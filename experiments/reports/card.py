@@ -48,8 +48,8 @@ Run this in the model's folder, or put its path or Hub name in place of `"."`.
 
 {markdown_table(*results_table(record))}
 
-{table_caption(record)} The checkpoint was chosen on validation `{record["main_metric"]}`.
-`evaluation.json` holds these figures in full.
+{table_caption(record)} The model was chosen on validation rows.
+`evaluation.json` holds these figures in full.{_abstention(record)}
 
 ## Data
 
@@ -96,6 +96,16 @@ def _origin(record: Json) -> str:
     )
 
 
+def _abstention(record: Json) -> str:
+    found = record.get("abstention", {})
+    if not (found.get("precision") and found["threshold"]):
+        return ""
+    return (
+        f"\n\nIt abstains below a `confidence` of {found['threshold']:.3g}, which was set on "
+        f"held-out rows for a precision of {found['precision']:g}."
+    )
+
+
 def _teacher(record: Json) -> str:
     teacher = record.get("teacher")
     return f" It was distilled from weights with SHA-256 `{teacher['sha256']}`." if teacher else ""
@@ -118,17 +128,17 @@ def _data(record: Json) -> str:
 
 def _training(record: Json) -> str:
     run = record["training"]
+    optimizer = (f"{k} {v}" for k, v in run["optimizer"].items() if v is not None)
     lines = [
         f"{run['steps']:,} steps of {run['batch_size']} records in {run['seconds']:.1f} s on "
         f"{run['ranks']} × {run['device']}, {run['precision']}; the weights are those of step "
-        f"{run['best_step']:,}.",
-        f"Seed {run['seed']}; "
-        + ", ".join(f"{k} {v}" for k, v in run["optimizer"].items() if v is not None)
-        + ".",
+        f"{run['best_step']:,}."
+        if run["steps"]
+        else f"Fitted without optimiser steps in {run['seconds']:.1f} s on {run['device']}.",
+        ", ".join([f"Seed {run['seed']}", *(optimizer if run["steps"] else ())]) + ".",
         ", ".join(f"{name} {number}" for name, number in record["versions"].items()) + ".",
     ]
-    for stage in record["stages"]:
-        split, metric = stage["compared_on"], stage["main_metric"]
-        result = f"{split} {metric} {stage['metrics'][split][metric]:.4g}"
-        lines.append(as_text(f"Earlier stage: {stage['job']}, {result} at that time."))
+    # Their scores were earned by other weights, and stay in the record.
+    if earlier := ", ".join(stage["job"] for stage in record["stages"]):
+        lines.append(as_text(f"Earlier stages: {earlier}."))
     return _bullets(lines)

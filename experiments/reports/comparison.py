@@ -1,44 +1,20 @@
 """Paired differences between the arms of an ablation and the full model."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tensorcode.checks import Json
-from tensorcode.lightning.evaluation.higher_is_better import LOWER_IS_BETTER, oriented
-from tensorcode.lightning.metrics import mean
+from tensorcode.lightning.evaluation.higher_is_better import LOWER_IS_BETTER
 
 from ..commands.sweep import Outcome
 from ..run.folder import RunFolder
+from .paired import BETTER, UNCLEAR, WORSE, Values, paired_interval, verdict
 
 FULL = "full"
 FORMAT_VERSION = 1
-Values = NDArray[np.float64]
+_VERDICTS = {BETTER: "helps", WORSE: "hurts", UNCLEAR: "no clear effect"}
 BySeed = Mapping[int, Outcome]
-
-
-def paired_interval(by_seed: Values, by_row: Values | None) -> tuple[float, float] | None:
-    """95% bounds on the mean difference, over other seeds and other rows like these.
-
-    Seeds alone would call any steady gap real, even that of one row; rows alone would leave out
-    the luck of training. Their Student intervals are added in quadrature (Banerjee's rule), which
-    errs on the wide side, where Welch's falls short with three seeds.
-    """
-    if len(by_seed) < 2:
-        return None
-    estimates = [mean(sample) for sample in (by_seed, by_row) if sample is not None]
-    centre, half = estimates[0].value, math.hypot(*(one.high - one.value for one in estimates))
-    # Runs that agree on every row do not show that they always would.
-    return (centre - half, centre + half) if centre or half else None
-
-
-def verdict(metric: str, interval: tuple[float, float] | None) -> str:
-    """On the arm's change."""
-    if interval is None or interval[0] <= 0 <= interval[1]:
-        return "no clear effect"
-    return "helps" if oriented(metric, interval[0]) > 0 else "hurts"
 
 
 def study_of(outcomes: Sequence[Outcome], arms: Mapping[str, Json]) -> Json:
@@ -91,13 +67,13 @@ def _against(full: BySeed, arm: BySeed, metric: str, split: str) -> Json:
     pairs = [(full[seed], arm[seed]) for seed in arm if seed in full]
     by_seed = [ours.result(split) - theirs.result(split) for theirs, ours in pairs]
     by_row = _row_differences(pairs, split)
-    interval = paired_interval(np.array(by_seed), by_row)
+    interval = paired_interval(np.array(by_seed), *([] if by_row is None else [by_row]))
     same = all(one.record["metrics"] == other.record["metrics"] for one, other in pairs)
     return {
         "difference": _mean(by_seed),
         "interval": interval,
         "interval_over": ["seeds"] if by_row is None else ["seeds", "rows"],
-        "verdict": verdict(metric, interval) if pairs else "failed",
+        "verdict": _VERDICTS[verdict(metric, interval)] if pairs else "failed",
         "identical": bool(pairs) and same,
     }
 

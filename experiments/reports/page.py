@@ -21,6 +21,7 @@ from .table import ResultsTable, results_table, table_caption
 History = Sequence[Mapping[str, float]]
 _SHOWN_CLASSES = 10
 _RELIABILITY_BINS = 10
+_OF_A_LABEL = ("precision", "recall", "f1")
 
 
 @cache
@@ -57,6 +58,9 @@ def write_report(path: Path, record: Json, details: Details, history: History) -
         curves=_curves(record, history),
         reliability=details.reliability and _reliability(*details.reliability),
         confusion=details.confusion and _confusion(*details.confusion),
+        coverage=_coverage(record.get("abstention")),
+        labels=_worst_labels(record.get("by_label", {})),
+        pairs=[list(one.values()) for one in record.get("confusions", [])[:_SHOWN_CLASSES]],
         mistakes=details.mistakes and _mistakes(details.mistakes),
         pictures=[(base64.b64encode(png).decode(), caption) for png, caption in details.pictures],
     )
@@ -96,6 +100,19 @@ def _curves(record: Json, history: History) -> dict[str, Chart]:
         "Learning rate": [Series("", points("lr"), "quiet")],
     }
     return {title: chart for title, lines in charts.items() if (chart := line_chart(lines, "step"))}
+
+
+def _coverage(abstention: Json | None) -> Chart | None:
+    points = [(one["coverage"], one["precision"]) for one in (abstention or {}).get("curve", ())]
+    return line_chart([Series("", points, dots=True)], "coverage", whole_x=False)
+
+
+def _worst_labels(labels: Mapping[str, Json]) -> list[list[str]]:
+    met = ((name, found) for name, found in labels.items() if found["rows"])
+    return [
+        [name, *("" if found[k] is None else f"{found[k]:.3g}" for k in _OF_A_LABEL), found["rows"]]
+        for name, found in sorted(met, key=lambda pair: pair[1]["f1"])[:_SHOWN_CLASSES]
+    ]
 
 
 def _mistakes(mistakes: Sequence[Mapping[str, str]]) -> ResultsTable:

@@ -1,5 +1,6 @@
 """An evaluation record as one table, for the terminal, the card and the report."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tensorcode.checks import Json
@@ -34,7 +35,29 @@ def table_caption(record: Json) -> str:
     return (
         f"Brackets hold 95% intervals. Baselines and ablations are on the {split} split "
         f"({record['data'][split]['rows']:,} rows)."
-    )
+    ) + "".join(f" {sentence}" for sentence in _how_it_was_validated(record))
+
+
+def _how_it_was_validated(record: Json) -> Iterator[str]:
+    validation, metric = record["data"].get("val", {}), record["main_metric"]
+    if validation.get("cross_validated"):
+        yield (
+            "The model was fitted on all training rows, so its val figures are those of "
+            "cross-validation: each row was judged by a model that was fitted without it."
+        )
+    if validation.get("learnt_afterwards"):
+        yield "The val figures were taken during training, before their rows were learnt too."
+    if folds := record.get("folds"):
+        found = folds["metrics"][metric]
+        yield (
+            f"Over {folds['count']} folds, {metric} is {found['mean']:.4g} with a standard "
+            f"deviation of {found['std']:.2g}."
+        )
+    for split, change in record.get("against_start", {}).items():
+        yield (
+            f"Against init_from on {split}: {change['verdict']}; {change['fixed']:,} rows got "
+            f"better and {change['broken']:,} worse."
+        )
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:

@@ -14,7 +14,7 @@ def data_for(settings: Settings, extras: Json) -> ToolData:
     """It reads the columns that an artifact with these extras was trained on for this job."""
     data: ToolData = build(settings.data, "data")
     if extras.get("job") == settings.job:
-        data.follow(extras.get("columns"))
+        data.follow(extras)
     return data
 
 

@@ -30,6 +30,7 @@ def start_of(settings: Settings) -> Start:
         {name: value for name, value in settings.model.items() if value is not None},
         settings.prompts,
         settings.teacher,
+        settings.asks_for_steps,
     )
 
 

@@ -67,11 +67,13 @@ class Results:
             },
             "data": data,
             **module.facts(),
+            **module.split_facts(self.splits[self.compared_on].rows, self.compared_on),
             "warnings": [
                 *self._beaten_notes(module.monitor),
                 *_size_notes(data),
                 *_overlap_notes(data),
                 *module.data.notes(),
+                *module.warnings(),
             ],
             "limits": module.notes(),
             "versions": _versions(),

@@ -11,8 +11,6 @@ import numpy as np
 from lightning.pytorch import Callback, Trainer, seed_everything
 from lightning.pytorch.callbacks import LambdaCallback
 
-from tensorcode.artifacts.hub import find_artifact
-from tensorcode.artifacts.manifest import Manifest
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import read_json, replacing, write_json
@@ -30,6 +28,7 @@ from ..processes.hardware import describe_device, prepare_process
 from ..processes.placement import is_leader
 from ..reports.page import write_report
 from ..reports.table import print_results
+from .continuing import Earlier, compared_with_start, refuse_worse
 from .data import data_for, tell_reading
 from .export import export
 from .folder import RunFolder, run_identity
@@ -46,21 +45,22 @@ from .trainer import (
 )
 
 
-def train(settings: Settings, *callbacks: Callback) -> Json | None:
+def train(settings: Settings, *callbacks: Callback, folds: Json | None = None) -> Json | None:
     """Run, or go on with, the job that the settings describe. Rank 0 returns its record."""
     prepare_process()
     quieten_lightning()
     folder, leads = RunFolder(settings.output_dir), is_leader()
     module_class, _ = target_of(settings.module, "module")
     start = module_class.completed(start_of(settings))
-    earlier = Manifest.read(find_artifact(start.init_from)).extras if start.init_from else {}
-    data = data_for(settings, earlier)
+    earlier = Earlier.of(start)
+    data = data_for(settings, earlier.extras)
     if folder.began_under_0_2():
         data.read_as_in_0_2()
     data.load_records()
     told = tell_reading(data) if leads else []
+    start = start if data.as_in_0_2 else earlier.weighed(start, settings, data)
     if settings.trainer.fast_dev_run:
-        _try_out(_module(settings, start, data), data, settings, callbacks)
+        _try_out(_module(settings, start, data, earlier), data, settings, callbacks)
         return None
     origin = provenance(start)
     identity = run_identity(settings.plain, contents(start, data), data.as_in_0_2)
@@ -72,7 +72,7 @@ def train(settings: Settings, *callbacks: Callback) -> Json | None:
         if finished := folder.finished_record(settings.export):
             return _already_finished(finished, folder, settings) if leads else None
 
-        module, limit = _module(settings, start, data), seconds_allowed(settings)
+        module, limit = _module(settings, start, data, earlier), seconds_allowed(settings)
         checkpoints = Checkpoints(
             folder.checkpoints, **asdict(settings.checkpoint), max_seconds=limit
         )
@@ -90,21 +90,31 @@ def train(settings: Settings, *callbacks: Callback) -> Json | None:
         if not leads:
             return None
 
-        best = read_checkpoint(checkpoints.best_path)
-        module.to(trainer.strategy.root_device).load_trained(best)
-        del best
+        module.to(trainer.strategy.root_device)
+        if module.takes_steps:
+            module.load_trained(read_checkpoint(checkpoints.best_path))
+        module.kept_step = checkpoints.best_step
         module.eval().finish()
-        results = Results.of(module, untrained)
+        if earlier.is_continued(start, settings.job):
+            results = Results.of(module)
+            origin["against_start"] = compared_with_start(module, results, settings)
+        else:
+            results = Results.of(module, untrained)
         record = results.record(module, settings.job) | origin
+        record |= {"folds": folds} if folds else {}
         record["training"] = _training_facts(trainer, module, checkpoints, settings)
         record |= {"gates": settings.gates, "usage": module.usage()}
         _publish(module, results, record, folder, settings)
     return record
 
 
-def _module(settings: Settings, start: Start, data: ToolData) -> AnyModule:
+def _module(settings: Settings, start: Start, data: ToolData, earlier: Earlier) -> AnyModule:
     seed_everything(settings.seed, verbose=False)
-    tool = target_of(settings.module, "module")[0].build_tool(start, data)
+    module_class, _ = target_of(settings.module, "module")
+    if not module_class.guards_against_forgetting:
+        start.refuse_forgetting()
+    tool = module_class.build_tool(start, data)
+    tool.extras |= earlier.extras_after(settings.job, data)
     if unused := start.prompts.keys() - tool.prompts.given.keys():
         raise InputError(f"tool={settings.job} has no use for prompts.{unused.pop()}")
     tool.extras |= {"job": settings.job, "columns": data.column_mapping()}
@@ -126,8 +136,14 @@ def _already_finished(record: Json, folder: RunFolder, settings: Settings) -> Js
     print_results(record)
     artifact = f" Artifact: {folder.artifact}" if settings.export else ""
     print(f"This run has already finished.{artifact}")
-    enforce_gates(settings.gates, record["metrics"]["val"])
+    _require_good(record, settings)
     return record
+
+
+def _require_good(record: Json, settings: Settings) -> None:
+    enforce_gates(settings.gates, record, "val", "Nothing was exported; the checkpoints are kept.")
+    if settings.export:
+        refuse_worse(record, settings)
 
 
 def _trainer(
@@ -157,7 +173,13 @@ def _fit(
     resumed = checkpoints.last_path if checkpoints.last_path.is_file() else None
     resumed = trainer.strategy.broadcast(resumed)
     untrained = _untrained_metrics(trainer, module, folder, bool(resumed))
-    check_gate_names(settings.gates, untrained)
+    # These two depend on a threshold, which is fitted at the end.
+    check_gate_names(settings.gates, [*untrained, "coverage", "precision"])
+    module.history.start_clock()
+    module.prepare_fit()
+    module.history.stop_clock()
+    if not module.takes_steps:
+        checkpoints.keep_start(trainer, module)
     if resumed:
         stored = read_checkpoint(resumed, mmap=True)
         module.history.restore(our_part(stored))
@@ -174,9 +196,13 @@ def _plan_length(
     trainer: Trainer, module: AnyModule, checkpoints: Checkpoints, settings: Settings
 ) -> None:
     batches, window = module.data.steps_per_epoch(), trainer.accumulate_grad_batches
-    steps = math.ceil(batches / window)
+    steps, patience = math.ceil(batches / window), settings.early_stopping.patience
     if trainer.max_epochs == -1 and trainer.max_steps == -1:
-        trainer.fit_loop.max_epochs = max(module.default_epochs(steps), trainer.min_epochs or 0)
+        epochs = max(module.default_epochs(steps), trainer.min_epochs or 0)
+        trainer.fit_loop.max_epochs = epochs
+        if trainer.check_val_every_n_epoch == 1 and trainer.val_check_interval == 1.0:
+            trainer.check_val_every_n_epoch = module.plan_epochs(epochs)
+        patience = 1 if patience == "auto" and module.starts_fitted else patience
     limits = (trainer.max_steps, steps * (trainer.max_epochs or -1))
     interval = trainer.val_check_interval
     between = interval if isinstance(interval, int) else batches * float(interval)
@@ -184,7 +210,6 @@ def _plan_length(
         trainer.check_val_every_n_epoch = None
     validations = min(limit for limit in limits if limit > 0) * window / between
     validations /= trainer.check_val_every_n_epoch or 1
-    patience = settings.early_stopping.patience
     # Much is gained as the rate decays, so a plateau has to last to count as one.
     checkpoints.patience = (
         max(3, round(0.4 * validations)) if isinstance(patience, str) else patience
@@ -230,12 +255,12 @@ def _publish(
     write_report(folder.report, record, details, module.history.rows)
     if (scores := module.row_scores(rows, split)) is not None:
         with replacing(folder.row_scores) as scratch, scratch.open("wb") as file:
-            np.save(file, scores.astype(np.float64))
+            np.save(file, scores[~np.isnan(scores)].astype(np.float64))
     write_json(folder.record, record)
     print_results(record)
     print(f"Report: {folder.report}")
     log_results(module.trainer.loggers, record, details)
-    enforce_gates(settings.gates, record["metrics"]["val"])
+    _require_good(record, settings)
     if settings.export:
         export(module, results.splits["val"], record, folder.artifact)
         print(f"Artifact: {folder.artifact}")

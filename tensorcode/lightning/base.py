@@ -21,6 +21,7 @@ from tensorcode.lightning.contract import (
     Step,
     ToolData,
 )
+from tensorcode.lightning.evaluation.higher_is_better import oriented
 from tensorcode.lightning.fitting.resuming import ResumableModule
 from tensorcode.lightning.metrics import Metrics, values_of
 from tensorcode.lightning.roles import Predictor, Reporter
@@ -45,6 +46,8 @@ class ToolModule(ResumableModule, Generic[Tool, Data]):
     ablations: Sequence[str] = ABLATIONS
     #: How many records the reloaded artifact has to reproduce.
     export_check_rows: ClassVar[int] = 64
+    #: Whether `build_tool` itself sees to `Start.refuse_forgetting`, as it knows a way round.
+    guards_against_forgetting: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -62,6 +65,8 @@ class ToolModule(ResumableModule, Generic[Tool, Data]):
         self._data: Data | None = None
         self.validation: Evaluation | None = None
         self._validated: list[Rows] = []
+        #: The step whose weights the command has loaded as the best.
+        self.kept_step: int | None = None
 
     # What a tool's module supplies.
 
@@ -90,11 +95,31 @@ class ToolModule(ResumableModule, Generic[Tool, Data]):
     def default_epochs(self, steps_per_epoch: int) -> int:
         return 3
 
+    def plan_epochs(self, epochs: int) -> int:
+        """Hears of a run of the default length, and returns the epochs between validations."""
+        return 1
+
+    def selection_score(self, values: Mapping[str, float]) -> float:
+        """From the validation metrics. The checkpoint with the highest is kept."""
+        return oriented(self.monitor, values[self.monitor])
+
     def gains_from_bf16(self) -> bool:
         return True
 
     def begin(self) -> None:
         """Called once data is attached, before the untrained model is evaluated."""
+
+    def prepare_fit(self) -> None:
+        """Fit whatever needs no step. It may be called more than once."""
+
+    @property
+    def starts_fitted(self) -> bool:
+        """Whether `prepare_fit` leaves a model that training has to beat."""
+        return False
+
+    @property
+    def takes_steps(self) -> bool:
+        return True
 
     def finish(self) -> None:
         """Turn the best weights into the tool to export: fold, merge or calibrate."""
@@ -113,6 +138,14 @@ class ToolModule(ResumableModule, Generic[Tool, Data]):
     def row_scores(self, rows: Rows, split: str) -> Array | None:
         """A number a row whose mean moves as `monitor` does, for comparing runs row by row."""
         return rows.get(self.monitor)
+
+    def split_facts(self, rows: Rows, split: str) -> Json:
+        """More for the record, from the rows of the split that it compares on."""
+        return {}
+
+    def exported_rows(self, rows: Array) -> Rows | None:
+        """These validation rows under the tool itself, if other models were judged on them."""
+        return None
 
     # What the commands ask of its predictor and its reporter. A small job can answer here.
 
@@ -135,6 +168,9 @@ class ToolModule(ResumableModule, Generic[Tool, Data]):
 
     def facts(self) -> Json:
         return self.reporter().facts()
+
+    def warnings(self) -> list[str]:
+        return self.reporter().warnings()
 
     def notes(self) -> list[str]:
         return self.reporter().notes()
@@ -200,6 +236,8 @@ class ToolModule(ResumableModule, Generic[Tool, Data]):
         super().setup(stage)
         if data := self.trainer.datamodule:  # type: ignore[attr-defined]
             self.use(data)
+        if stage == "fit":
+            self.prepare_fit()
 
     def on_validation_epoch_start(self) -> None:
         self._resumes_clock = self.history.stop_clock()

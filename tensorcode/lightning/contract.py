@@ -48,6 +48,29 @@ class Start:
     model: Json = field(default_factory=dict)  # the `model` settings that are not null
     prompts: Json = field(default_factory=dict)
     teacher: str | None = None
+    #: False if nothing says how to take steps, so that a job may do without any.
+    asks_for_steps: bool = True
+    #: The data's size over what `init_from` learnt this job from; 1 if that is unknown.
+    share_of_earlier_rows: float = 1.0
+    #: Whether the user accepts a loss on the earlier data, or guards against it with `data.val`.
+    may_forget: bool = True
+
+    @property
+    def has_earlier_data(self) -> bool:
+        return self.share_of_earlier_rows >= 0.9  # a few rows may have been weeded out
+
+    def refuse_forgetting(self) -> None:
+        if not (self.has_earlier_data or self.may_forget):
+            share = self.share_of_earlier_rows
+            raise self.forgetting(f"it has {share:.1%} as many rows as that was trained on")
+
+    def forgetting(self, cause: str) -> InputError:
+        return InputError(
+            f"training on this data alone would make init_from forget what it knows: {cause}. "
+            "Add the data that it was trained on, as in data.train=[OLD,NEW]; or give "
+            "data.val=FILE with rows that it has to keep getting right; or set "
+            "allow_forgetting=true."
+        )
 
     def require_standard(self, *, may_freeze: bool = True) -> None:
         checks.choice(self.architecture, "architecture", ["standard"])
@@ -154,7 +177,13 @@ class ToolData(Protocol):
 
     def inputs(self, names: Any) -> InputRows: ...
 
-    def follow(self, mapping: object) -> None: ...
+    def duplicate_keys(self, records: Sequence[Example]) -> Array: ...
+
+    def folds_of(self, records: Sequence[Example], count: int) -> Array: ...
+
+    def only(self, split: str) -> Self: ...
+
+    def follow(self, extras: Json) -> None: ...
 
     def column_mapping(self) -> Json: ...
 

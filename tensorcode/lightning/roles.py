@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from tensorcode.checks import Json
+from tensorcode.errors import InputError
 from tensorcode.lightning.contract import Details, Example, Rows
+from tensorcode.networks.batches import Array
 
 Tool = TypeVar("Tool")
 _DIAGNOSTICS = ("attention", "attention_source_ids", "patch_coordinates", "relations", "workspace")
@@ -25,6 +27,10 @@ class Predictor(Generic[Tool]):
         """Whether a public prediction matches what evaluation found for the same record."""
         return True
 
+    def unbiased_vectors(self, tool: Tool, records: Sequence[Example]) -> Array | None:
+        """For `tensorcode review`, from weights that no label has shaped; None to use words."""
+        raise InputError("`tensorcode review` needs a classifier: a tool trained on a table")
+
 
 class Reporter:
     """Words the card, the record and the report."""
@@ -40,6 +46,10 @@ class Reporter:
         """More for the evaluation record; no training text and no paths."""
         return {}
 
+    def warnings(self) -> list[str]:
+        """Sentences that the terminal shows too."""
+        return []
+
     def notes(self) -> list[str]:
         """Sentences for the card's list of limits."""
         return []
@@ -48,3 +58,9 @@ class Reporter:
 def brief(receipts: list[Json]) -> list[Json]:
     """Without the attention maps, which are larger than all the rest."""
     return [{k: v for k, v in receipt.items() if k not in _DIAGNOSTICS} for receipt in receipts]
+
+
+def all_text(inputs: Json) -> str:
+    """A table row's question and evidence."""
+    sources = (source["text"] for source in inputs.get("evidence", ()))
+    return " ".join([inputs.get("question", ""), *sources])

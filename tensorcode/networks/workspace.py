@@ -71,6 +71,13 @@ class Workspace(nn.Module):
         # An update gate that is almost shut, yet still has a gradient.
         self.refine.bias_ih[d : 2 * d] = -4.0
 
+    @torch.no_grad()
+    def start_as_exact_mean(self) -> None:
+        """As `start_as_mean`, to the precision of float32."""
+        self.start_as_mean()
+        self.key.module.weight.zero_()
+        self.refine.bias_ih.mul_(5)
+
 
 def summarise(slots: Tensor, rows: Tensor, mask: Tensor, ablation: str | None) -> Tensor:
     """The vector [B, d] that rankers score against, or what an ablation puts in its place."""

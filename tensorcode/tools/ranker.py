@@ -18,7 +18,7 @@ from tensorcode.networks.backbones.foundation import Foundation, config_json, ma
 from tensorcode.networks.batches import Ragged, TokenRows, offsets_of
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.rankers.pairs import among
-from tensorcode.networks.rankers.standard import Ranking
+from tensorcode.networks.rankers.standard import Ranking, summary_of
 from tensorcode.networks.workspace import checked_ablation
 from tensorcode.text.prompts import Prompts
 from tensorcode.text.tokenizer import Tokens
@@ -26,6 +26,14 @@ from tensorcode.text.vocabulary import Vocabulary, refuse_unmatchable
 from tensorcode.tools.base import PretrainedModule, refuse_context
 from tensorcode.tools.candidate_cache import CandidateCache
 from tensorcode.tools.case_encoding import CaseTexts, EncodedCases
+from tensorcode.tools.confidence import (
+    Confidence,
+    SeveralLabels,
+    centres_as_text,
+    centres_from_text,
+    signals_of,
+    similarities,
+)
 from tensorcode.tools.ranker_config import ARCHITECTURES, DEFAULTS, build_ranker, token_limit
 from tensorcode.tools.ranking_inputs import Case, RankingKeys, checked_candidates, checked_case
 from tensorcode.tools.ranking_session import RankingSession
@@ -46,6 +54,7 @@ class Ranker(PretrainedModule):
         self.tokenizer, self.rank = build_ranker(self.config)
         self.token_limit = token_limit(self.config, self.rank)
         self._cache = CandidateCache()
+        self._centres: tuple[object, Tensor | None] = (None, None)
         # The reference saves artifacts with these faults, and those have to stay loadable.
         if not is_loading():
             if isinstance(self.tokenizer, Vocabulary):
@@ -91,8 +100,25 @@ class Ranker(PretrainedModule):
             checked_candidates(self.extras["labels"], "labels") if "labels" in self.extras else []
         )
 
+    @property
+    def label_centres(self) -> Tensor | None:
+        """For each of `labels`, the mean direction of its training rows' summaries."""
+        text = self.extras.get("label_centres")
+        if text is not self._centres[0]:
+            shape = len(self.labels), self.config["dimensions"]
+            self._centres = text, None if text is None else centres_from_text(text, shape)
+        centres = self._centres[1]
+        return None if centres is None else centres.to(self.device)
+
+    @label_centres.setter
+    def label_centres(self, centres: Tensor | None) -> None:
+        self.extras.pop("label_centres", None)
+        if centres is not None:
+            self.extras["label_centres"] = centres_as_text(centres)
+
     def after_load(self) -> None:
-        _ = self.labels
+        _ = self.labels, self.label_centres
+        _ = Confidence.read(self.extras), SeveralLabels.read(self.extras)
 
     def stored_prompts(self) -> dict[str, str]:
         return self.prompts.with_defaults("dialogue")
@@ -184,10 +210,49 @@ class Ranker(PretrainedModule):
                 with among(group):
                     ranking = self._rank(encoded, group, ablation)
                 columns = self._columns(ranking, [len(cases[index].candidates) for index in group])
-                for index, *row in zip(group, *columns, strict=True):
-                    receipts[index] = self._receipt(cases[index], lengths[index], *row)
-                    receipts[index] |= coverage[index]
+                verdicts = self._verdicts(
+                    ranking.scores.float(), summary_of(ranking), [cases[index] for index in group]
+                )
+                for index, verdict, *row in zip(group, verdicts, *columns, strict=True):
+                    receipt = self._receipt(cases[index], lengths[index], *row)
+                    receipts[index] = {"selected_id": None} | verdict | receipt | coverage[index]
         return receipts
+
+    def _verdicts(
+        self, scores: Tensor, summary: Tensor | None, cases: Sequence[Case]
+    ) -> list[Json]:
+        """`confidence` and `abstained`, for a classifier or a tool that was taught to abstain."""
+        if not {"labels", "confidence"} & self.extras.keys():
+            return [{}] * len(cases)
+        first = cases[0].candidates
+        if any(case.candidates is not first and case.candidates != first for case in cases):
+            return [
+                self._verdicts(
+                    scores[row, None, : len(case.candidates)],
+                    None if summary is None else summary[row, None],
+                    [case],
+                )[0]
+                for row, case in enumerate(cases)
+            ]
+        judge, several = Confidence.read(self.extras), SeveralLabels.read(self.extras)
+        ids, centres = cases[0].candidate_ids, self.label_centres
+        if centres is not None and first != self.extras["labels"]:
+            # The centres say nothing about candidates that a caller brings.
+            judge, centres = Confidence(threshold=judge.threshold), None
+        leads = several.leads(scores, ids) if several else None
+        confidence = judge(signals_of(scores, similarities(summary, centres, scores), leads))
+        verdicts: list[Json] = [
+            {"confidence": value, "abstained": value < judge.threshold}
+            for value in confidence.tolist()
+        ]
+        if several:
+            order = scores.argsort(dim=1, descending=True, stable=True)
+            is_chosen = several.selected(scores, ids).gather(1, order).cpu().numpy()
+            for verdict, ranked, chosen in zip(
+                verdicts, order.cpu().numpy(), is_chosen, strict=True
+            ):
+                verdict["selected_ids"] = [ids[index] for index in ranked[chosen]]
+        return verdicts
 
     def _encoded(self, cases: Sequence[Case]) -> EncodedCases:
         return EncodedCases.of([self.texts_of(case) for case in cases], self.token_rows)
@@ -205,7 +270,8 @@ class Ranker(PretrainedModule):
             raise InputError("the scores are not finite: the weights are damaged or diverged")
         if min(counts) < scores.shape[1]:
             scores[np.arange(scores.shape[1]) >= np.array(counts)[:, None]] = -np.inf
-        probabilities = torch.from_numpy(scores).softmax(1, torch.float64)
+        logits = torch.from_numpy(scores).double()
+        probabilities = logits.sigmoid() if "several_labels" in self.extras else logits.softmax(1)
         return scores.tolist(), probabilities.tolist(), attention, relations.tolist()
 
     def _receipt(

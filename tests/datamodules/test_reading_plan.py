@@ -62,7 +62,7 @@ def following(tmp_path):
 
     def inputs(content, **settings):
         data = FeedbackDataModule(**settings)
-        data.follow(mapping)
+        data.follow({"columns": mapping})
         inputs = data.inputs(saved(tmp_path / "b.csv", content))
         return [record.inputs["question"] for record in inputs], "\n".join(inputs.summary())
 
@@ -89,7 +89,7 @@ def test_a_file_without_that_column_is_read_if_it_is_clear_by_itself(following):
 )
 def test_a_damaged_mapping_is_refused(mapping):
     with pytest.raises(InputError, match="the artifact's column mapping"):
-        FeedbackDataModule().follow(mapping)
+        FeedbackDataModule().follow({"columns": mapping})
 
 
 def results(data, path):
@@ -148,7 +148,7 @@ def test_every_tool_follows_its_own_mapping(tmp_path):
         RetrievalDataModule: {"query": "A", "positives": "B"},
     }.items():
         trained, later = kind(test=path, columns=columns), kind(test=path)
-        later.follow(trained.column_mapping())
+        later.follow({"columns": trained.column_mapping()})
         later.load_records()
         assert list(later.record_sets["test"]) == list(trained.record_sets["test"])
 

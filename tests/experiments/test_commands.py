@@ -32,6 +32,7 @@ def trained(tmp_path_factory):
         "batch_size=8",
         "trainer.max_epochs=4",
         "data.publish_sources=true",
+        "model.linear_start=false",
     ]
     record = train(folder / "run", *settings, "gates.accuracy=0.5", "gates.loss.max=2")
     return folder, record, settings
@@ -44,7 +45,7 @@ def test_a_run_leaves_what_the_design_names(trained):
     files = sorted(path.name for path in (folder / "run" / "artifact").iterdir())
     assert files == ["README.md", "evaluation.json", "model.safetensors", "tensorcode_config.json"]
     assert record["training"]["examples"] == 4 * record["data"]["train"]["rows"]
-    assert set(record["baselines"]) == {"chance", "majority", "word_overlap", "untrained"}
+    assert set(record["baselines"]) == {"chance", "majority", "word_overlap", "linear", "untrained"}
     assert set(record["ablations"]) == {"zero", "bypass"}
     low, high = record["intervals"]["metrics"]["test"]["accuracy"]
     assert low < record["metrics"]["test"]["accuracy"] <= high
@@ -59,7 +60,7 @@ def test_the_card_states_the_results_and_its_snippet_runs(trained, monkeypatch, 
     assert record["data"]["train"]["sha256"] in card
     assert as_text(SOURCE) in card and "<script>" not in card and "[desk]" not in card
     exec(re.search(r"```python\n(.*?)```", card, re.S)[1], {})
-    assert capsys.readouterr().out.strip() in {row["label"] for row in tickets(3)}
+    assert capsys.readouterr().out.split()[0] in {row["label"] for row in tickets(3)}
 
 
 def test_no_path_or_training_text_reaches_card_or_record(trained):

@@ -40,7 +40,7 @@ def test_the_report_has_its_charts_and_keeps_users_text_as_text(tmp_path):
     page = Page(tmp_path / "run" / "report.html")
     assert f"disk full {MARKUP}" in page.text
     assert f"{record['baselines']['chance']['accuracy']:.4g}" in page.text
-    assert len(page.named("svg")) == 5 and {"class": "confusion"} in page.named("table")
+    assert len(page.named("svg")) == 6 and {"class": "confusion"} in page.named("table")
     assert not page.named("script")
     assert not any({"src", "href"} & attributes.keys() for _, attributes in page.tags)
 

@@ -21,6 +21,7 @@ from tests import jobs, tiny
 from tests.ranking import scores
 from tests.running import failure, tickets, train, write_jsonl
 
+RECKLESS = ("trainer.max_steps=2", "allow_forgetting=true")
 SMALL = ("model.dimensions=16", "batch_size=16")
 
 
@@ -138,7 +139,7 @@ def test_init_from_keeps_the_old_labels_and_records_the_stage(tmp_path):
     rows = [row | {"label": row["label"].replace("disk_full", "user")} for row in tickets(30)]
     data = f"data.train={write_jsonl(tmp_path / 'more.jsonl', rows)}"
     start = f"init_from={tmp_path / 'first' / 'artifact'}"
-    record = train(tmp_path / "second", "tool=decision", data, start, "trainer.max_steps=2")
+    record = train(tmp_path / "second", "tool=decision", data, start, *RECKLESS)
     assert [stage["job"] for stage in record["stages"]] == ["decision"]
     labels = Decision.from_pretrained(tmp_path / "second" / "artifact").labels
     assert [label["id"] for label in labels][-3:] == ["disk_full", "network_slow", "user"]
@@ -208,6 +209,7 @@ def test_calibration_mends_probabilities_and_changes_no_choice(tmp_path):
         *SMALL,
     ]
     settings += ["data.val_fraction=0.5", "loss.label_smoothing=0.5", "trainer.max_epochs=3"]
+    settings.append("model.linear_start=false")
     plain, fitted = (train(tmp_path / on, *settings, f"calibrate={on}") for on in ("false", "true"))
     assert fitted["temperature"] < 1 and "temperature" not in plain
     before, after = plain["metrics"]["val"], fitted["metrics"]["val"]

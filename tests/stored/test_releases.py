@@ -1,5 +1,6 @@
 """What any release has stored still opens, and means the same."""
 
+import csv
 import shutil
 from pathlib import Path
 
@@ -37,7 +38,9 @@ def test_a_stopped_run_goes_on_to_the_same_result(tmp_path, capsys):
     assert "Resuming from step 3" in capsys.readouterr().err
     now, then = (read_json(run / "evaluation.json") for run in (tmp_path / "run", Path("decision")))
     assert now["training"]["examples"] == then["training"]["examples"]
-    assert now["metrics"]["val"]["loss"] == pytest.approx(then["metrics"]["val"]["loss"], abs=1e-3)
+    # That release left so few rows uncalibrated, as the last validation still is.
+    *_, last = csv.DictReader((tmp_path / "run" / "metrics.csv").open())
+    assert float(last["val/loss"]) == pytest.approx(then["metrics"]["val"]["loss"], abs=1e-3)
 
 
 def test_a_checkpoint_and_an_experience_train_on_as_they_did(expected):

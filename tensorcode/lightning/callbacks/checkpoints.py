@@ -14,7 +14,6 @@ from tensorcode.errors import RunError
 from tensorcode.files import PARTIAL_SUFFIX
 from tensorcode.lightning.base import AnyModule, ToolModule
 from tensorcode.lightning.callbacks.stopping import StopSignals, agreed
-from tensorcode.lightning.evaluation.higher_is_better import oriented
 from tensorcode.lightning.metrics import values_of
 
 LAST = "last.ckpt"
@@ -69,7 +68,11 @@ class Checkpoints(Callback):
         pl_module.saves_frozen_weights = self._averages(trainer)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        assert isinstance(pl_module, ToolModule)
         self._signals.listen()
+        if pl_module.starts_fitted and not self.best_score:
+            pl_module.validate_now()
+            self._judge(trainer, pl_module)
         self._saved_step, self._saved_at = trainer.global_step, time.monotonic()
         self._first_step, self._deadline = self._saved_step, self._saved_at + self.max_seconds
 
@@ -120,7 +123,7 @@ class Checkpoints(Callback):
         assert module.validation is not None
         values = values_of(module.validation.metrics)
         loss = values.get("loss", 0.0)
-        score = [oriented(module.monitor, values[module.monitor]), -loss]
+        score = [module.selection_score(values), -loss]
         if not all(map(math.isfinite, score)):
             raise RunError("the validation results are not finite. Lower optimizer.lr.")
         self.validated_step = trainer.global_step
@@ -153,6 +156,13 @@ class Checkpoints(Callback):
         self.finished = True
         self._save_last(trainer)
         (self._signals.received,) = agreed(trainer, self._signals.received)
+
+    def keep_start(self, trainer: Trainer, module: AnyModule) -> None:
+        """In place of a fit, for a module that takes no steps."""
+        module.saves_frozen_weights, self.finished = False, True
+        module.validate_now()
+        trainer.save_checkpoint(self.best_path, weights_only=True)
+        self._save_last(trainer)
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._stop_on(self._signals.received, trainer)

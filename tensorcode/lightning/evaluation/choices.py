@@ -11,7 +11,7 @@ from tensorcode.lightning.contract import LISTED_MISTAKES, Rows
 from tensorcode.lightning.metrics import Metrics
 from tensorcode.networks.batches import Array, Batch
 from tensorcode.networks.losses import cross_entropy
-from tensorcode.training.calibration import FEWEST_MISTAKES, best_temperature
+from tensorcode.training.calibration import best_temperature
 
 
 def choice_results(scores: Tensor, batch: Batch) -> dict[str, Tensor]:
@@ -56,13 +56,28 @@ def worst_mistakes(rows: Rows) -> Array:
 
 
 def fitted_temperature(scored: Iterable[tuple[Tensor, Batch]]) -> float | None:
-    """From each batch with its scores, or None if they are too little to go by."""
-    parts, mistakes = [], 0
-    for scores, batch in scored:
-        indices, shares = batch["target_index"], batch["target_value"]
-        wanted = (scores.gather(1, indices) * shares).sum(1, keepdim=True).float()
-        parts.append((scores - wanted).masked_fill(~batch["candidate_mask"], -1e30))
-        mistakes += int(
-            (((indices == parts[-1].argmax(1, keepdim=True)) * shares).sum(1) == 0).sum()
-        )
-    return best_temperature(parts, 1 / 16, 16, 14) if mistakes >= FEWEST_MISTAKES else None
+    """From each batch with its scores, or None if no row has a target."""
+    batches = [(scores.float(), batch) for scores, batch in scored]
+    rows = sum(int(batch["target_mask"][:, 0].sum()) for _, batch in batches)
+    # As if one more row had gone to its runner-up, so that a perfect table does not look certain.
+    doubt, parts = 1 / (rows + 2), []
+    for scores, batch in batches:
+        has_target, indices = batch["target_mask"][:, 0], batch["target_index"]
+        scores = scores.masked_fill(~batch["candidate_mask"], -1e30)
+        right = (scores.gather(1, indices) * batch["target_value"]).sum(1, keepdim=True).float()
+        rival = scores.scatter(1, indices, -1e30).amax(1, keepdim=True)
+        wanted = right.lerp(rival.where(rival > -1e30, right), doubt)
+        parts.append((scores - wanted)[has_target])
+    return best_temperature(parts, 1 / 64, 64, 18) if rows else None
+
+
+def fitted_scale_and_shift(scores: Tensor, wanted: Tensor) -> tuple[float, float]:
+    """Platt's two numbers, for labels that are each a yes-or-no question."""
+    design = torch.stack([scores.flatten(), torch.ones_like(scores).flatten()], 1).double()
+    aims = (wanted.flatten().double() * wanted.numel() + 1) / (wanted.numel() + 2)
+    found = design.new_zeros(2)
+    for _ in range(20):
+        shares = (design @ found).sigmoid()
+        curve = (design.T * (shares * (1 - shares))) @ design + 1e-6 * torch.eye(2).to(design)
+        found -= torch.linalg.solve(curve, design.T @ (shares - aims))
+    return max(float(found[0]), 1e-3), float(found[1])

@@ -12,6 +12,7 @@ from tensorcode.lightning.ranker.data import RankingData
 from tensorcode.lightning.ranker.distillation import Distillation
 from tensorcode.lightning.ranker.prediction import RankerPredictor
 from tensorcode.networks.batches import Batch
+from tensorcode.networks.rankers.standard import Ranking, summary_of
 from tensorcode.tools.ranker import Ranker
 
 # From here on the scorer's products outweigh the casts that bf16 adds.
@@ -73,5 +74,11 @@ class RankerModule(ToolModule[Ranker, Data]):
                 >= self.token_dropout
             )
             batch = batch | {"context_mask": kept | (mask & ~kept.any(1, keepdim=True))}
-        scores: Tensor = network(batch, ablation).scores
-        return scores
+        return self.network_scores(batch, ablation)
+
+    def network_scores(self, batch: Batch, ablation: str | None) -> Tensor:
+        """Outside training, it leaves the contexts' `summary` in the batch."""
+        ranking: Ranking = self.tool.rank(batch, ablation)
+        if not self.tool.rank.training:
+            batch["summary"] = summary_of(ranking)
+        return ranking.scores

@@ -36,7 +36,7 @@ def hypotheses_for(labels: Sequence[str], tool: Ranker) -> list[Json]:
         hypotheses.append({"id": label, "text": distinct})
     if len(hypotheses) < 2:
         raise InputError(
-            f"every training row has the label {labels[0]!r:.60}; at least two are needed. "
-            "If another column holds the labels, name it: data.columns.target=COLUMN"
+            f"every training row has the label {hypotheses[0]['id']!r:.60}; at least two are "
+            "needed. If another column holds the labels, name it: data.columns.target=COLUMN"
         )
     return hypotheses

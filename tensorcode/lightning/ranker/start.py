@@ -13,7 +13,7 @@ from tensorcode.tools.ranker_config import ARCHITECTURES
 
 _VOCABULARY_DIMENSIONS = 128
 
-_VOCABULARY_SIZE = 50_000
+VOCABULARY_SIZE = 50_000
 
 
 def starting_ranker(
@@ -42,7 +42,7 @@ def _new_tool(
 ) -> Ranker:
     settings = dict(start.model)
     warm = checks.boolean(settings.pop("warm_start", True), "model.warm_start")
-    size = checks.integer(settings.pop("vocabulary_size", _VOCABULARY_SIZE), "vocabulary_size")
+    size = checks.integer(settings.pop("vocabulary_size", VOCABULARY_SIZE), "vocabulary_size")
     settings["architecture_version"] = ARCHITECTURES[start.architecture].version
     if start.foundation:
         source = Foundation.find(start.foundation, revision=start.revision)
@@ -81,7 +81,7 @@ def _continued_tool(tool: Ranker, start: Start, own_texts: list[str]) -> Ranker:
 def _add_words(tool: Ranker, texts: list[str]) -> None:
     """New labels would otherwise all be the unknown word."""
     known = set(tool.config["vocabulary"])
-    if new := [word for word in build_vocabulary(texts, _VOCABULARY_SIZE) if word not in known]:
+    if new := [word for word in build_vocabulary(texts, VOCABULARY_SIZE) if word not in known]:
         tool.config["vocabulary"] += new
         tool.tokenizer = Vocabulary(tool.config["vocabulary"])
         tool.rank.add_rows(len(new))

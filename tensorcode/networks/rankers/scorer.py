@@ -21,11 +21,32 @@ class Scorer(nn.Module):
     def forward(self, summary: Tensor, candidates: Tensor) -> Tensor:
         """[B, d] against [B, C, d], or [1, C, d] where the examples share them, to [B, C]."""
         _, count, d = candidates.shape
+        predicts = summary.is_cpu and not torch.is_grad_enabled()
+        if predicts and len(candidates) == 1 and self.is_dot_product():
+            return self.dot_products(summary, candidates[0])
         rows = max(_CACHED_VALUES // (count * d), _FEWEST_ROWS)
-        if torch.is_grad_enabled() or not summary.is_cpu or len(summary) <= rows:
+        if not predicts or len(summary) <= rows:
             return self._scores(summary, candidates)
         own = candidates.split(rows) if len(candidates) > 1 else repeat(candidates)
         return torch.cat(list(map(self._scores, summary.split(rows), own)))
+
+    def is_dot_product(self) -> bool:
+        """Whether the weights still have the form that `start_as_dot_product` gave them."""
+        if not (is_bare_linear(self.module[0]) and is_bare_linear(self.module[2])):
+            return False
+        first, last = self.module.layers
+        heard, d = last.weight[0], first.out_features
+        if d < 2 or heard[2:].any():
+            return False
+        up, down = first.weight[:2]
+        rest = torch.cat([up + down, up[: 2 * d], up[3 * d :], first.bias[:2], heard.sum(0, True)])
+        return not rest.any()
+
+    def dot_products(self, summary: Tensor, candidates: Tensor) -> Tensor:
+        """[B, d] against [C, d], for a scorer that `is_dot_product`: one unit's work, and not d."""
+        (first, last), d = self.module.layers, summary.shape[1]
+        scales = first.weight[0, 2 * d : 3 * d] * last.weight[0, 0]
+        return ((summary * scales) @ candidates.mT).float() + last.bias
 
     def _scores(self, summary: Tensor, c: Tensor) -> Tensor:
         (first, activation, last), q, d = self.module, summary.unsqueeze(1), summary.shape[1]

@@ -21,6 +21,14 @@ class Ranking(NamedTuple):
     relations: Tensor  # [B, K, K]
 
 
+class SummarisedRanking(Ranking):
+    summary: Tensor  # [B, d]: what the workspace made of each context
+
+
+def summary_of(ranking: Ranking) -> Tensor | None:
+    return ranking.summary if isinstance(ranking, SummarisedRanking) else None
+
+
 def ranking_batch(
     texts: Ragged, contexts: Ragged, candidates: Ragged, padding: Padding = EXACT
 ) -> Batch:
@@ -111,8 +119,17 @@ class RankerNetwork(nn.Module):
 
     def compare(self, rows: Tensor, means: Tensor, mask: Tensor, ablation: str | None) -> Ranking:
         slots, attention, relations = self.workspace(rows, mask)
-        summary = self.query(summarise(slots, rows, mask, ablation))
-        return Ranking(self.score(summary, self.candidate(means)), attention, relations)
+        summary = summarise(slots, rows, mask, ablation)
+        scores = self.score(self.query(summary), self.candidate(means))
+        ranking = SummarisedRanking(scores, attention, relations)
+        ranking.summary = summary
+        return ranking
+
+    def vectors(self, batch: Batch, ablation: str | None = None) -> tuple[Tensor, Tensor]:
+        """Each context's summary [B, d], and the means [C, d] of the candidates that all share."""
+        (rows, means), mask = self.embed(batch), batch["context_mask"]
+        summary = summarise(self.workspace(rows, mask).slots, rows, mask, ablation)
+        return summary, rows_at(means, batch["candidates"][0])
 
     def rescale(self, scale: float, shift: float) -> None:
         """Make every score `scale` × what it was + `shift`."""

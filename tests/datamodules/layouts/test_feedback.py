@@ -62,7 +62,6 @@ def test_label_names_win_over_numbers_and_numbers_become_text(read):
         ([CASE], "line 1: no column 'target'"),
         ([CASE | {"target": 0}, {"question": "a", "target": 0}], "line 2: .*'hypotheses'"),
         ([{"question": "a", "target": 0}, CASE | {"target": 0}], "line 1: .*'hypotheses'"),
-        ([{"text": "a", "label": ["b", "c"]}], "line 1: label holds several labels"),
         ([{"text": "a", "label": "b", "weight": -1}], "line 1: weight must be"),
         ("text,category\na,b\nc\n", "line 3: the row has too few cells.*'category'"),
         ("text,team\na,b\n", r"\['text', 'team'\].*data.columns.target=COLUMN"),

@@ -1,0 +1,90 @@
+"""Which rows are most worth a person's time: likely wrong labels, or uncertain and novel texts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import cycle, islice
+
+import numpy as np
+from scipy import sparse
+
+from tensorcode.lightning.classifier.bases import Basis, EncodingBasis, WordBasis, word_pieces
+from tensorcode.lightning.classifier.examples import Examples, Features, doubts, unit, word_shares
+from tensorcode.lightning.classifier.selection import Fitter, fold_search
+from tensorcode.networks.batches import Array, Ragged
+from tensorcode.text.vocabulary import Vocabulary, shared_vocabulary
+
+_WORDS, _TOKENS = 50_000, 256
+_NEAR_REPEAT = 0.9
+_NOVEL_IN = 5
+_LOOKED_AT = 50  # times the rows that are asked for
+UNCERTAIN, NOVEL = "uncertain", "novel"
+BasisOf = Callable[[Examples], Basis]
+
+
+def described(
+    texts: Sequence[str], vectors: Array | None, several: bool
+) -> tuple[Features, BasisOf]:
+    """Without vectors, the rows' own words."""
+    if vectors is not None:
+        return vectors, partial(EncodingBasis, several=several)
+    words = shared_vocabulary(([text] for text in texts), _WORDS)
+    tokens = Ragged.of_ids(Vocabulary(words).encode(texts, _TOKENS))
+    return word_shares(tokens, len(words) + 1), partial(WordBasis, pieces=word_pieces(words))
+
+
+def held_out_scores(examples: Examples, basis: BasisOf, folds: Array, several: bool) -> Array:
+    """Each row's, from models that never saw it. A second round learns from likely rows only."""
+    fitter, scores = (
+        Fitter(basis, examples.take(slice(0)), several),
+        np.empty(examples.targets.shape, "f"),
+    )
+    taught, strengths = examples, None
+    for _ in range(2):
+        search = fold_search(fitter, taught, folds)
+        strengths = strengths or replace(search.best(examples.label_weights()), balance=0)
+        for fold in range(search.count):
+            inside = folds == fold
+            scores[inside] = search.take(fold, strengths).scores(examples.features[inside])
+        scores /= _row_scales(examples.features)[:, None] if not several else 1
+        doubt = doubts(scores, examples.targets, several)
+        is_likely = doubt <= (np.median(doubt[doubt > 0]) if (doubt > 0).any() else 0)
+        taught = replace(examples, weights=examples.weights * is_likely)
+    return scores
+
+
+def _row_scales(features: Features) -> Array:
+    """A long text's mean is short, which says nothing about its label."""
+    squares = features.power(2) if sparse.issparse(features) else np.square(features)
+    lengths = np.sqrt(np.asarray(squares.sum(1)).ravel())
+    return np.asarray(lengths / lengths.mean())
+
+
+def worth_labelling(
+    margins: Array, confidence: Array, features: Features, keys: Array, count: int
+) -> Iterator[tuple[int, str]]:
+    """Close calls, and every fifth the least familiar row, passing over near-repeats of these."""
+    orders = {UNCERTAIN: iter(np.argsort(margins)), NOVEL: iter(np.argsort(confidence))}
+    directions, picked, met = _directions(features), list[int](), set[int]()
+    for reason in islice(cycle([UNCERTAIN] * (_NOVEL_IN - 1) + [NOVEL]), count):
+        for row in islice(orders[reason], _LOOKED_AT * count):
+            is_new = keys[row] not in met
+            met.add(keys[row])
+            if is_new and not (
+                picked and (directions[picked] @ directions[[row]].T).max() > _NEAR_REPEAT
+            ):
+                picked.append(row)
+                yield int(row), reason
+                break
+
+
+def _directions(features: Features) -> Features:
+    if not sparse.issparse(features):
+        return unit(features)
+    rarity = np.log(
+        (features.shape[0] + 1) / np.bincount(features.indices, minlength=features.shape[1]).clip(1)
+    )
+    rarity[0] = rarity.max()  # words that no other row has
+    weighted = (features * rarity).tocsr()
+    lengths = np.sqrt(weighted.power(2).sum(1)).clip(1e-12)
+    return (weighted / lengths[:, None]).tocsr()[:, 1:]
