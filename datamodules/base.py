@@ -14,11 +14,11 @@ import numpy as np
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.files import PathLike, fingerprint
+from tensorcode.files import PathLike, cache_root, fingerprint
 from tensorcode.lightning.contract import Unreadable
 from tensorcode.networks.batches import Array
 
-from .cache import cache_root, code_fingerprint, prepared
+from .cache import code_fingerprint, prepared
 from .corrections import path_numbers, without_overridden
 from .labels import UNLABELLED, refuse_joined, refuse_unlabelled, unseen, with_hints
 from .layouts.labels import label_key

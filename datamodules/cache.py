@@ -26,11 +26,6 @@ _MOST_IN_USE = 64  # each holds a file open, and a run needs about ten
 _in_use: OrderedDict[Path, ExitStack] = OrderedDict()
 
 
-def cache_root() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("TENSORCODE_CACHE") or home / "tensorcode").expanduser()
-
-
 def code_fingerprint(data: object) -> str:
     """Changes with a release, and with an edit to the DataModule or to this package."""
     owner: Any = type(data)

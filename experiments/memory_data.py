@@ -11,9 +11,9 @@ from typing import Any
 
 from tensorcode import checks
 from tensorcode.checks import Json
-from tensorcode.files import file_sha256
+from tensorcode.files import cache_root, file_sha256
 
-from ..datamodules.cache import cache_root, prepared
+from ..datamodules.cache import prepared
 
 
 def as_file(source: Any, role: str, settings: Json) -> Any:

@@ -32,6 +32,7 @@ _GROUPS = ("callbacks", "data", "experiment", "logger", "tool", "trainer")
 _NAMES = re.compile(
     r"output_dir|artifact|input|output|foundation|foundation_revision|revision|init_from|teacher"
     r"|repo_id|commit_message|data_dir|reference"
+    r"|documents|encoder|verifier|retriever|reranker|writer"
     r"|corrections|session|source|system|prompts\..+"
     r"|data\.(train|val|test|cache_dir|columns\..+|header|encoding|sheet|ignore_columns)"
     r"|data\.(label_separator|unknown_label)|baseline|candidate"

@@ -27,12 +27,12 @@ class Documents:
             manifest.checksums.get(WEIGHTS),
         )
 
-    def files_for(self, weights: Path, tool_class: type) -> dict[str, bytes]:
+    def files_for(self, weights: Path, tool_class: type, caveats: list[str]) -> dict[str, bytes]:
         """Results stay only beside the weights they were measured on; a written card stays."""
         unchanged = self.described_weights == checksum(weights)
         card = self.card
         if card is None or (GENERATED_MARK.encode() in card and not unchanged):
-            card = plain_card(tool_class).encode()
+            card = "\n".join([plain_card(tool_class), *(f"{text}\n" for text in caveats)]).encode()
         return {CARD: card} | ({RECORD: self.record} if self.record and unchanged else {})
 
 

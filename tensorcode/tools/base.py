@@ -80,6 +80,11 @@ class PretrainedModule(nn.Module):
     def after_load(self) -> None:
         """Called once weights, `extras` and `prompts` are in place."""
 
+    def caveats(self) -> list[str]:
+        """What even a card without results has to say of this tool, or of a tool that it owns."""
+        parts = (part for part in self.children() if isinstance(part, PretrainedModule))
+        return [text for part in parts for text in part.caveats()]
+
     def stored_configuration(self) -> Json:
         """The configuration as the manifest holds it."""
         return self.configuration()
@@ -149,7 +154,7 @@ class PretrainedModule(nn.Module):
     def _write_files(self, folder: Path) -> None:
         save_weights(self, folder / WEIGHTS)
         assets = self.assets()
-        documents = self._documents.files_for(folder / WEIGHTS, type(self))
+        documents = self._documents.files_for(folder / WEIGHTS, type(self), self.caveats())
         for name, content in (assets | documents).items():
             (folder / inside_name(name)).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
