@@ -15,6 +15,7 @@ from tensorcode.errors import InputError
 from tensorcode.files import blaming
 from tensorcode.lightning.chatbot.prediction import prompt_tokens
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged
+from tensorcode.text.prompts import transcript
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.chatbot import Chatbot
 
@@ -64,8 +65,9 @@ class ChatDataModule(ToolDataModule):
     def training_texts(self) -> Iterator[str]:
         for record in self.record_sets["train"]:
             if "prompt" in record.inputs:
-                yield from (record.inputs["prompt"], *record.target)
-            yield from (f"{m['role']}: {m['text']}" for m in record.inputs.get("messages", ()))
+                yield "\n".join([record.inputs["prompt"], *record.target])
+            else:
+                yield transcript(record.inputs["messages"])
 
     def training_replies(self) -> Iterator[str]:
         return (turn.target[0] for r in self.record_sets["train"] for turn in _turns(r, 0))

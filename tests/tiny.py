@@ -95,6 +95,26 @@ def flan(folder):
     return folder
 
 
+def sentencepiece_t5(folder):
+    """A FLAN-like T5 whose tokenizer, like the real one, has no braces and no line breaks."""
+    flan(folder)
+    pieces = ["<pad>", "</s>", "<unk>", "▁", *(f"▁{word}" for word in WORDS.split())]
+    pieces += [*string.ascii_letters, *string.digits, *'":.,']
+    backend = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=2))
+    backend.normalizer = normalizers.NFKC()
+    backend.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
+    )
+    backend.decoder = decoders.Metaspace()
+    backend.post_processor = processors.TemplateProcessing(
+        single="$A </s>", special_tokens=[("</s>", 1)]
+    )
+    roles = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
+    transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **roles).save_pretrained(folder)
+    transformers.GenerationConfig(eos_token_id=1, decoder_start_token_id=0).save_pretrained(folder)
+    return folder
+
+
 def bart(folder):
     sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 32}
     sizes = {f"{half}_{key}": sizes[key] for half in ("encoder", "decoder") for key in sizes}

@@ -10,8 +10,6 @@ from tensorcode.text.tokenizer import StoredTokenizer
 
 PAD, BOS, EOS, UNK = range(4)
 _SPECIAL_TEXT = ("", "", "", "\N{REPLACEMENT CHARACTER}")
-#: What a character model reads for the roles system, user, assistant and tool.
-ROLE_LETTERS = "suat"
 
 
 class CharTokenizer:

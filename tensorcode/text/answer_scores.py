@@ -1,4 +1,4 @@
-"""Exact match and word F1, as SQuAD defines them, for any script."""
+"""Exact match and word F1 for any script: of a text as written, and as SQuAD defines them."""
 
 import re
 import string
@@ -8,7 +8,18 @@ from collections.abc import Sequence
 
 _ARTICLES = {"a", "an", "the"}
 # Scripts written without spaces (Thai, kana and Han) are scored by character.
-_WORD = re.compile(r"[{0}]|[^\s{0}]+".format("\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"))
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
+_NUMBER = r"(?:(?<!\w)[-+])?\d+(?:[.,]\d+)*(?!\w)"
+# `\w` leaves out the vowel signs of Indic scripts.
+_WORD_OR_MARK = re.compile(rf"{_NUMBER}|(?:(?![{_UNSPACED}])[\w\u0900-\u0dff])+|\S")
+
+
+def written_scores(reply: str, accepted: Sequence[str]) -> tuple[float, float]:
+    """Whether the reply is an accepted text, and the best F1 over words, numbers and marks."""
+    reply, *answers = (unicodedata.normalize("NFC", text.strip()) for text in (reply, *accepted))
+    words, *others = (_WORD_OR_MARK.findall(text.casefold()) for text in (reply, *answers))
+    return float(reply in answers), max(_f1(words, other) for other in others)
 
 
 def answer_words(text: str) -> list[str]:
@@ -22,7 +33,7 @@ def answer_words(text: str) -> list[str]:
 
 
 def answer_scores(reply: str, accepted: Sequence[str]) -> tuple[float, float]:
-    """Exact match and F1, each against the accepted answer that suits it best."""
+    """SQuAD's exact match and F1, each against the accepted answer that suits it best."""
     words, answers = answer_words(reply), [answer_words(answer) for answer in accepted]
     return float(words in answers), max(_f1(words, answer) for answer in answers)
 

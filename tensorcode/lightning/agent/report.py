@@ -52,9 +52,9 @@ class AgentReporter(Reporter):
         ]
         if self.from_scratch:
             notes.append(
-                "The vocabulary holds the characters of the training data, the loss is in nats a "
-                "character, and the model can repeat training text. Its hidden matrices were "
-                "trained with Muon and the rest with AdamW."
+                "The vocabulary holds ASCII and the characters that several training records "
+                "share, the loss is in nats a character, and the model can repeat training text. "
+                "Its hidden matrices were trained with Muon and the rest with AdamW."
             )
         if self.data.task == "conversation":
             notes.append(

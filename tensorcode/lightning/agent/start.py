@@ -1,11 +1,12 @@
 """The agent that a run starts from, sized and set up for its training data."""
 
+import string
+from collections import Counter
 from dataclasses import dataclass
 
 from tensorcode import checks
 from tensorcode.agent import Agent, CharTokenizer, GPTModel
 from tensorcode.agent.gpt import GPT_FIELDS
-from tensorcode.agent.tokenizer import ROLE_LETTERS
 from tensorcode.agent.transcript import record_turns
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
@@ -13,6 +14,7 @@ from tensorcode.lightning.agent.data import AgentData
 from tensorcode.lightning.contract import Start
 
 _GPT: Json = {"d_model": 128, "n_heads": 4, "n_layers": 4, "dropout": 0.0, "positions": "rotary"}
+_ALWAYS = string.ascii_letters + string.digits + string.punctuation + " \n\t"
 _TEXT_CONTEXT = 128
 _FOUNDATION_TEXT_CONTEXT = 512
 _LONGEST_CONTEXT = 1024
@@ -70,15 +72,17 @@ def _from_scratch(sizes: Json, data: AgentData) -> Agent:
 
 
 def _survey(data: AgentData) -> _Survey:
-    characters: set[str] = set()
+    records_with: Counter[str] = Counter()
     longest, longest_reply, most_requests = 0, 0, 1
     for record in data.records("train"):
         if data.task == "text":
-            characters.update(record.inputs["text"])
+            records_with.update(set(record.inputs["text"]))
             continue
         turns = record_turns(record.inputs, with_tools=False)
-        characters.update(ROLE_LETTERS, *(turn.text for turn in turns))
+        records_with.update(set("".join(turn.text for turn in turns)))
         longest = max(longest, sum(len(turn.text) + 3 for turn in turns))
         longest_reply = max(longest_reply, *(len(t.text) for t in turns if t.role == "assistant"))
         most_requests = max(most_requests, sum(turn.role == "user" for turn in turns))
+    # The vocabulary is published, so it holds nothing that would point to one record.
+    characters = {*_ALWAYS, *(character for character, n in records_with.items() if n > 1)}
     return _Survey("".join(sorted(characters)), longest, longest_reply, most_requests)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from tensorcode import checks
 from tensorcode.lightning.base import Scored, ToolModule
+from tensorcode.lightning.chatbot.characters import GAINED
 from tensorcode.lightning.chatbot.data import ChatData, reply_scores
 from tensorcode.lightning.chatbot.prediction import ChatPredictor, refuse_cognition
 from tensorcode.lightning.chatbot.report import ChatReporter
@@ -48,6 +49,9 @@ class ChatbotModule(ToolModule[Any, ChatData]):
         self.frozen = checks.boolean(freeze_foundation or False, "freeze_foundation")
         self._freeze_the_rest()
         self.lora = Lora(foundation, lora)
+        if self.bot.extras.get(GAINED) and not self.frozen:  # adapters cannot learn new tokens
+            foundation.get_input_embeddings().requires_grad_()
+            foundation.get_output_embeddings().requires_grad_()
         if checks.boolean(gradient_checkpointing, "gradient_checkpointing"):
             checkpoint_gradients(foundation)
         # Checkpointing saves the random state, which is a read on the host.

@@ -9,11 +9,14 @@ from tensorcode.networks.batches import Array
 
 
 class ChatData(ToolData, Protocol):
-    def training_texts(self) -> Iterator[str]: ...
+    max_unknown_share: float
+
+    def training_texts(self) -> Iterator[str]:
+        """All the text of each record."""
 
     def training_replies(self) -> Iterator[str]: ...
 
 
 def reply_scores(data: ChatData, rows: Rows, split: str) -> Array:
-    """Exact match and F1 [rows, 2] of what was written."""
+    """The `text_scores` of what was written."""
     return text_scores(rows["text"], (r.target for r in data.records(split, rows["row"])))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tensorcode.checks import Json
+from tensorcode.lightning.chatbot.characters import GAINED
 from tensorcode.lightning.chatbot.data import ChatData, reply_scores
 from tensorcode.lightning.chatbot.prediction import asked
 from tensorcode.lightning.contract import Details, Rows
@@ -43,12 +44,18 @@ class ChatReporter(Reporter):
     def notes(self) -> list[str]:
         notes = [
             "Replies are generated and unverified. F1 and exact match count words shared with the "
-            "given reply, so they say little about open-ended chat."
+            "given reply, so they say little about open-ended chat. The `squad_` metrics ignore "
+            "case, punctuation and articles, and suit only short answers to questions."
         ]
+        if self.bot.extras.get(GAINED):
+            notes.append(
+                "The foundation's tokenizer could not write the training replies, so it has gained "
+                "tokens for bytes and white space."
+            )
         if self.from_untouched_foundation:
             notes.append("The `untrained` baseline is the untouched foundation, on equal prompts.")
         if "foundation" not in self.bot.config:
-            notes.append("The tokenizer holds words and word pieces from the training data.")
+            notes.append("The tokenizer holds pieces of words that several training records share.")
         if self.lora:
             notes.append(f"Tuned with LoRA of rank {self.lora['rank']}, since merged.")
         return notes

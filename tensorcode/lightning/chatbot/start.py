@@ -1,6 +1,7 @@
 """The Chatbot that a run starts from: a foundation, an earlier artifact, or a small new T5."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
@@ -9,6 +10,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
+from tensorcode.lightning.chatbot.characters import able_to_write
 from tensorcode.lightning.chatbot.data import ChatData
 from tensorcode.lightning.contract import Start
 from tensorcode.limits import MAX_DIMENSIONS, MAX_LAYERS, MAX_TOKENS
@@ -29,7 +31,7 @@ def starting_bot(start: Start, data: ChatData) -> Chatbot:
         bot = Chatbot.from_pretrained(start.init_from, prompts=start.prompts).float()
         for name, limit in settings.items():
             bot.config[name] = checks.integer(limit, f"model.{name}", maximum=MAX_TOKENS)
-        return bot
+        return able_to_write(bot, data, may_gain=not start.freeze_foundation)
     if workspace := {name: settings.pop(name) for name in ("slots", "steps") if name in settings}:
         settings["workspace"] = workspace
     sizes = {name: settings.pop(name) for name in _NEW_SIZES if name in settings}
@@ -39,6 +41,7 @@ def starting_bot(start: Start, data: ChatData) -> Chatbot:
         raise InputError(f"model.{next(iter(sizes))} applies only with foundation=null")
     else:
         bot = Chatbot.from_foundation(start.foundation, revision=start.revision, **settings)
+    bot = able_to_write(bot, data, may_gain=not start.freeze_foundation)
     needed = _reply_tokens(bot, data.training_replies())
     for name in set(_REPLY_LIMITS) - settings.keys():
         bot.config[name] = max(bot.config[name], needed)
@@ -52,12 +55,23 @@ def _reply_tokens(bot: Chatbot, replies: Iterable[str]) -> int:
     return -(-int(usual) // 32) * 32
 
 
+def _shared_words(records: Iterable[str]) -> Iterator[str]:
+    """Each word that several records have, as often as the logarithm of their number.
+
+    The tokenizer is published, and the order of its merges must not give exact counts away.
+    """
+    split = pre_tokenizers.ByteLevel(add_prefix_space=False).pre_tokenize_str
+    counts: Counter[str] = Counter()
+    for text in set(records):
+        counts.update({text[start:end] for _, (start, end) in split(text)})
+    return (word for word, count in counts.items() for _ in range(count.bit_length() - 1))
+
+
 def _new_t5(texts: Iterable[str], dimensions: int, layers: int, vocabulary_size: int) -> Json:
     """Its tokenizer falls back on bytes, so that no text is unknown to it."""
     width = checks.integer(dimensions, "model.dimensions", 4, MAX_DIMENSIONS)
     trainer = trainers.BpeTrainer(
         vocab_size=checks.integer(vocabulary_size, "model.vocabulary_size", 258, MAX_TOKENS),
-        min_frequency=2,
         special_tokens=["<pad>", "</s>"],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
@@ -65,7 +79,7 @@ def _new_t5(texts: Iterable[str], dimensions: int, layers: int, vocabulary_size:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.train_from_iterator(islice(texts, _SAMPLED_TEXTS), trainer)
+    tokenizer.train_from_iterator(_shared_words(islice(texts, _SAMPLED_TEXTS)), trainer)
     tokenizer.post_processor = processors.TemplateProcessing(
         single="$A </s>", special_tokens=[("</s>", 1)]
     )

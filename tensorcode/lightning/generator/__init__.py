@@ -1,9 +1,10 @@
 """Trains the generator of an Investigator or a Planner, and leaves its other parts as they were."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from tensorcode.errors import InputError
 from tensorcode.lightning.chatbot import DEFAULT_FOUNDATION, ChatbotModule
+from tensorcode.lightning.chatbot.characters import able_to_write
 from tensorcode.lightning.chatbot.data import ChatData
 from tensorcode.lightning.contract import Start
 from tensorcode.lightning.generator.prediction import ProposalPredictor
@@ -41,6 +42,8 @@ class GeneratorModule(ChatbotModule):
             tool.add_generator(foundation, revision=start.revision, **start.model)
         else:
             start.require_same_model()
+        generator = cast(Chatbot, owned(tool.generator, "generator"))
+        tool.own_generator(able_to_write(generator, data, may_gain=not start.freeze_foundation))
         tool.prompts = Prompts(tool.prompts.given | start.prompts)
         return tool
 
