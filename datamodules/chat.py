@@ -62,12 +62,12 @@ class ChatDataModule(ToolDataModule):
             record = Record({"messages": record.inputs["messages"][:-1]}, None, record.place)
         return super().duplicate_key(record)
 
-    def training_texts(self) -> Iterator[str]:
+    def training_texts(self) -> Iterator[list[str]]:
         for record in self.record_sets["train"]:
             if "prompt" in record.inputs:
-                yield "\n".join([record.inputs["prompt"], *record.target])
+                yield [record.inputs["prompt"], *record.target]
             else:
-                yield transcript(record.inputs["messages"])
+                yield [transcript([message]) for message in record.inputs["messages"]]
 
     def training_replies(self) -> Iterator[str]:
         return (turn.target[0] for r in self.record_sets["train"] for turn in _turns(r, 0))

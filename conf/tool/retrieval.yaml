@@ -5,11 +5,15 @@ defaults:
 
 job: retrieval
 batch_size: 64
-model:
+model:  # null follows a sentence-transformers foundation; for any other, see each line
   max_tokens: null  # 256
+  pooling: null  # masked_mean; or cls, last_token, max, weighted_mean, mean_sqrt_length
+  normalize: null  # true
+  query_prefix: null  # none; e5 models want "query: "
+  document_prefix: null  # none; e5 models want "passage: "
 loss:
   kind: contrastive  # or triplet
-  temperature: 0.05
+  temperature: 0.05  # for cosines; 20 times this for a model that compares by dot products
   triplet_margin: 0.25
 mining:
   count: 0  # hard negatives to find for each query before training

@@ -81,7 +81,8 @@ class RetrievalDataModule(ToolDataModule):
 
     def encoding_key(self) -> Any:
         config = self.tool.config["retrieval_encoder"]
-        return [config[key] for key in ("tokenizer_json", "tokenizer_special_tokens", "max_tokens")]
+        fields = ("tokenizer_json", "tokenizer_special_tokens", "max_tokens")
+        return [config.get(key) for key in (*fields, "query_prefix", "document_prefix")]
 
     def encode(self, split: str, folder: Path) -> Json:
         return write_queries(self.record_sets[split], self.tool.episodic_encoder, folder)

@@ -30,7 +30,7 @@ def write_corpus(texts: Iterable[str], encoder: RetrievalEncoder, folder: Path) 
     with TableWriter(folder / _TABLE) as table:
         for chunk in chunks(_distinct(texts)):
             keys, documents = zip(*chunk, strict=True)
-            tokens = TokenRows.of(encoder.tokenize(documents), np.int32)
+            tokens = TokenRows.of(encoder.tokenize(documents, "document"), np.int32)
             ids = tokens.ids
             counts.add(documents, tokens)
             table.append(key=np.array(keys, np.uint64), text=text_column(documents), ids=ids)

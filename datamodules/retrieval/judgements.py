@@ -23,7 +23,7 @@ def write_queries(records: Iterable[Record], encoder: RetrievalEncoder, folder: 
     with TableWriter(folder / "rows.arrow") as table:
         for chunk in chunks(records):
             queries = [record.inputs["query"] for record in chunk]
-            tokens = TokenRows.of(encoder.tokenize(queries), np.int32)
+            tokens = TokenRows.of(encoder.tokenize(queries, "query"), np.int32)
             ids = tokens.ids
             counts.add(queries, tokens)
             table.append(

@@ -86,7 +86,7 @@ def test_the_job_has_the_tools_own_loss_and_gradient(tiny_bert, tmp_path):
     rows = triplets(6)
     module = module_on(tiny_bert, write_jsonl(tmp_path / "pairs.jsonl", rows)).eval()
     documents = sorted({text for row in rows for text in row["positives"] + row["negatives"]})
-    tool = RetrievalModule.build_tool(Start(str(tiny_bert)), None).eval()
+    tool = RetrievalModule.build_tool(Start(str(tiny_bert)), RetrievalDataModule()).eval()
     loss = tool.retrieval_loss(
         {"queries": [row["query"] for row in rows], "documents": documents},
         [[text in row["positives"] for text in documents] for row in rows],

@@ -19,7 +19,7 @@ from tensorcode.tools import Chatbot
 from tests import tiny
 from tests.running import failure, train, write_jsonl
 
-REPLY = '{disk\nfull}'
+REPLY = "{disk\nfull}"
 
 
 @pytest.fixture(scope="module")

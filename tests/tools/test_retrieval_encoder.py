@@ -49,7 +49,7 @@ def test_a_new_ranker_takes_over_the_encoder(tool, tmp_path):
     assert reloaded.episodic_encoder.receipt(TEXTS) == tool.episodic_encoder.receipt(TEXTS)
 
 
-@pytest.mark.parametrize("option", [{"pooling": "cls"}, {"max_tokens": 301}, {"colour": 1}])
+@pytest.mark.parametrize("option", [{"pooling": "sum"}, {"max_tokens": 301}, {"colour": 1}])
 def test_bad_settings_are_refused_by_name(tiny_bert, option):
     with pytest.raises(InputError, match=next(iter(option))):
         Investigator.without_ranker().add_retrieval_encoder(tiny_bert, **option)

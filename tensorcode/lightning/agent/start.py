@@ -85,4 +85,6 @@ def _survey(data: AgentData) -> _Survey:
         most_requests = max(most_requests, sum(turn.role == "user" for turn in turns))
     # The vocabulary is published, so it holds nothing that would point to one record.
     characters = {*_ALWAYS, *(character for character, n in records_with.items() if n > 1)}
+    if data.as_in_0_2:  # its checkpoints mean nothing under another vocabulary
+        characters = {*records_with, *"suat" * (data.task != "text")}
     return _Survey("".join(sorted(characters)), longest, longest_reply, most_requests)

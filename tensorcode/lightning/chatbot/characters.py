@@ -23,7 +23,7 @@ _NOISE = 0.2
 def able_to_write(bot: Chatbot, data: ChatData, *, may_gain: bool) -> Chatbot:
     """The Chatbot itself, or a copy whose tokenizer has gained what it lacked."""
     lost = _lost(bot.tokenizer, data.training_replies())
-    if not lost:
+    if not lost or data.as_in_0_2:
         return bot
     letters = sum(count for character, count in lost.items() if character.isalpha())
     is_foreign = letters > data.max_unknown_share * sum(map(len, data.training_replies()))

@@ -11,8 +11,8 @@ from tensorcode.networks.batches import Array
 class ChatData(ToolData, Protocol):
     max_unknown_share: float
 
-    def training_texts(self) -> Iterator[str]:
-        """All the text of each record."""
+    def training_texts(self) -> Iterator[list[str]]:
+        """The texts of each record."""
 
     def training_replies(self) -> Iterator[str]: ...
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
@@ -36,7 +36,7 @@ def starting_bot(start: Start, data: ChatData) -> Chatbot:
         settings["workspace"] = workspace
     sizes = {name: settings.pop(name) for name in _NEW_SIZES if name in settings}
     if not start.foundation:
-        bot = Chatbot(_new_t5(data.training_texts(), **_NEW_SIZES | sizes) | settings)
+        bot = Chatbot(_new_t5(_tokenizer_texts(data), **_NEW_SIZES | sizes) | settings)
     elif sizes:
         raise InputError(f"model.{next(iter(sizes))} applies only with foundation=null")
     else:
@@ -55,16 +55,18 @@ def _reply_tokens(bot: Chatbot, replies: Iterable[str]) -> int:
     return -(-int(usual) // 32) * 32
 
 
-def _shared_words(records: Iterable[str]) -> Iterator[str]:
-    """Each word that several records have, as often as the logarithm of their number.
+def _tokenizer_texts(data: ChatData) -> Iterator[str]:
+    """Each word that several records have, as often as their number has binary digits.
 
     The tokenizer is published, and the order of its merges must not give exact counts away.
     """
+    if data.as_in_0_2:  # its checkpoints mean nothing under another tokenizer
+        return islice(chain.from_iterable(data.training_texts()), _SAMPLED_TEXTS)
     split = pre_tokenizers.ByteLevel(add_prefix_space=False).pre_tokenize_str
     counts: Counter[str] = Counter()
-    for text in set(records):
+    for text in set(map("\n".join, islice(data.training_texts(), _SAMPLED_TEXTS))):
         counts.update({text[start:end] for _, (start, end) in split(text)})
-    return (word for word, count in counts.items() for _ in range(count.bit_length() - 1))
+    return (word for word, n in counts.items() if n > 1 for _ in range(n.bit_length()))
 
 
 def _new_t5(texts: Iterable[str], dimensions: int, layers: int, vocabulary_size: int) -> Json:
@@ -72,6 +74,7 @@ def _new_t5(texts: Iterable[str], dimensions: int, layers: int, vocabulary_size:
     width = checks.integer(dimensions, "model.dimensions", 4, MAX_DIMENSIONS)
     trainer = trainers.BpeTrainer(
         vocab_size=checks.integer(vocabulary_size, "model.vocabulary_size", 258, MAX_TOKENS),
+        min_frequency=2,
         special_tokens=["<pad>", "</s>"],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
@@ -79,7 +82,7 @@ def _new_t5(texts: Iterable[str], dimensions: int, layers: int, vocabulary_size:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.train_from_iterator(_shared_words(islice(texts, _SAMPLED_TEXTS)), trainer)
+    tokenizer.train_from_iterator(texts, trainer)
     tokenizer.post_processor = processors.TemplateProcessing(
         single="$A </s>", special_tokens=[("</s>", 1)]
     )

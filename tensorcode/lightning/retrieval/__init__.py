@@ -1,6 +1,7 @@
 """Trains an Investigator's retrieval encoder, and judges it by search over a whole corpus."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,8 +28,8 @@ from tensorcode.networks.losses import weighted
 from tensorcode.networks.retrieval import contrastive, search
 from tensorcode.networks.weight_changes import weights_stamp
 from tensorcode.tools.investigator import Investigator
-from tensorcode.tools.part_config import owned
-from tensorcode.tools.retrieval_encoder import RetrievalEncoder
+from tensorcode.tools.part_config import owned, usual_token_limit
+from tensorcode.tools.retrieval_encoder import PLAIN, RetrievalEncoder
 
 
 class RetrievalModule(PartModule[RetrievalData]):
@@ -53,6 +54,7 @@ class RetrievalModule(PartModule[RetrievalData]):
         super().__init__(tool, **options)
         self.loss = checks.choice(loss, "loss.kind", ("contrastive", "triplet"))
         self.temperature = checks.number(temperature, "loss.temperature", 1e-4)
+        self.temperature *= self.encoder.temperature / contrastive.TEMPERATURE
         self.triplet_margin = checks.number(triplet_margin, "loss.triplet_margin", 0, 2)
         self.mine = checks.integer(mine, "mining.count", 0, 1_000)
         self.mining_margin = mining_margin and checks.number(mining_margin, "mining.margin")
@@ -69,6 +71,17 @@ class RetrievalModule(PartModule[RetrievalData]):
     @property
     def model(self) -> Any:
         return self.encoder.encode.module.model
+
+    @classmethod
+    def build_tool(cls, start: Start, data: RetrievalData) -> Investigator:
+        if not (data.as_in_0_2 and cls.completed(start).foundation):
+            return super().build_tool(start, data)
+        tool = super().build_tool(replace(start, model=PLAIN | start.model), data)
+        if "max_tokens" not in start.model:  # that release read none of the foundation's settings
+            encoder = owned(tool.episodic_encoder, "retrieval encoder")
+            encoder.token_limit = usual_token_limit(encoder.encode.module.model, 256)
+            tool.config["retrieval_encoder"]["max_tokens"] = encoder.token_limit
+        return tool
 
     @classmethod
     def add_part(cls, tool: Investigator, foundation: str, start: Start) -> None:
@@ -92,6 +105,7 @@ class RetrievalModule(PartModule[RetrievalData]):
         self.tool.config["retrieval_encoder"]["freeze_foundation"] = False
         self.encoder.encode.module.freeze(False)
         super().begin()
+        self.encoder.pool.float().requires_grad_()
         if self.mine:
             self.data.mined = self._mined()
         if not self.data.negatives_per_query():
@@ -124,7 +138,7 @@ class RetrievalModule(PartModule[RetrievalData]):
         if "slots" in targets:  # one batch, with its targets and all its texts
             return step.batches
         if self._cache is None or self._cache.vectors.device != self.device:
-            shape = self.data.plan_epoch(0)[0].size + 1, self.encoder.encode.module.width
+            shape = self.data.plan_epoch(0)[0].size + 1, self.encoder.dimensions
             self._cache = GradientCache(torch.zeros(shape, device=self.device))
         with self.mixed_precision():
             self._cache.fill(packs, partial(run, self._store), self.trainer.world_size)
@@ -146,7 +160,7 @@ class RetrievalModule(PartModule[RetrievalData]):
 
     def embed(self, pack: Batch) -> Tensor:
         with self.with_used_rows():
-            return contrastive.unit_vectors(self.encoder.encode.module, pack)
+            return self.encoder.vectors_of_pack(pack)
 
     def loss_of_vectors(self, table: Tensor, targets: Batch) -> LossTerms:
         positive, negative, hard = targets["positive"], targets["negative"], targets["hard"]
@@ -171,7 +185,7 @@ class RetrievalModule(PartModule[RetrievalData]):
     def _corpus_vectors(self, split: str) -> Tensor:
         corpus = self.data.judgements[split].corpus
         # Validation between epochs runs in the training precision, and the final one in float32.
-        stamp = weights_stamp(self.model), torch.is_autocast_enabled(self.tool.device.type)
+        stamp = weights_stamp(self.encoder), torch.is_autocast_enabled(self.tool.device.type)
         if stamp != self._stamp:
             self._stamp, self._vectors = stamp, {}
         if corpus not in self._vectors:
@@ -180,7 +194,7 @@ class RetrievalModule(PartModule[RetrievalData]):
 
     def _search(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The queries' vectors, and the scores of their right and their other documents."""
-        queries = contrastive.unit_vectors(self.encoder.encode.module, batch)
+        queries = self.encoder.vectors_of_pack(batch)
         scores = contrastive.similarities(queries, self._corpus_vectors(batch["split"]))
         return queries, *search.split_scores(scores, batch["relevant"], batch["own"])
 

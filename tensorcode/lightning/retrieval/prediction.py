@@ -8,29 +8,32 @@ import numpy as np
 from tensorcode.checks import Json
 from tensorcode.lightning.contract import Example
 from tensorcode.lightning.roles import Predictor
+from tensorcode.networks.batches import Array
 from tensorcode.tools.investigator import Investigator
 from tensorcode.tools.part_config import owned
+from tensorcode.tools.retrieval_encoder import RetrievalEncoder
 
 
 class RetrievalPredictor(Predictor[Investigator]):
     def predict(self, tool: Investigator, records: Sequence[Example]) -> list[Json]:
         encoder = owned(tool.episodic_encoder, "retrieval encoder")
-        rows = [[record.inputs["query"], *record.inputs.get("documents", ())] for record in records]
+        queries = encoder.receipt([record.inputs["query"] for record in records], "query")
+        rows = [record.inputs.get("documents", ()) for record in records]
         numbers = {text: i for i, text in enumerate(dict.fromkeys(t for row in rows for t in row))}
-        receipt = encoder.receipt(list(numbers))
-        vectors, predictions = np.array(receipt["embeddings"]), []
-        for row in rows:
-            query, *documents = found = [numbers[text] for text in row]
-            scores = vectors[documents] @ vectors[query]
+        documents = encoder.receipt(list(numbers), "document") if numbers else queries
+        asked, searched = (_compared(encoder, r["embeddings"]) for r in (queries, documents))
+        predictions = []
+        for query, row in enumerate(rows):
+            found = [numbers[text] for text in row]
+            scores = searched[found] @ asked[query]
             ranking = [
                 {"index": i, "score": scores[i].item()} for i in np.argsort(-scores).tolist()
             ]
+            cut = [queries["input_truncated"][query]]
+            cut += [documents["input_truncated"][i] for i in found]
             predictions.append(
                 ({"ranking": ranking} if ranking else {})
-                | {
-                    "embedding": receipt["embeddings"][query],
-                    "input_truncated": any(receipt["input_truncated"][i] for i in found),
-                }
+                | {"embedding": queries["embeddings"][query], "input_truncated": any(cut)}
             )
         return predictions
 
@@ -38,4 +41,14 @@ class RetrievalPredictor(Predictor[Investigator]):
         return {"query": "Why did it fail?", "documents": ["The disk is full.", "It is sunny."]}
 
     def reproduces(self, tool: Investigator, prediction: Json, row: Mapping[str, Any]) -> bool:
-        return bool(np.allclose(prediction["embedding"], row["embedding"], atol=1e-3))
+        found = _compared(
+            owned(tool.episodic_encoder, "retrieval encoder"), prediction["embedding"]
+        )
+        return bool(np.allclose(found, row["embedding"], atol=1e-3))
+
+
+def _compared(encoder: RetrievalEncoder, embeddings: list[Any]) -> Array:
+    vectors = np.array(embeddings)
+    if encoder.compares_by_dot:
+        return vectors
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12))

@@ -10,6 +10,7 @@ from tensorcode.lightning.part.report import part_note
 from tensorcode.lightning.retrieval.data import RetrievalData
 from tensorcode.lightning.roles import Reporter
 from tensorcode.tools.investigator import Investigator
+from tensorcode.tools.part_config import owned
 
 
 @dataclass
@@ -18,7 +19,17 @@ class RetrievalReporter(Reporter):
     data: RetrievalData
     loss: str
 
+    @property
+    def _is_plain(self) -> bool:
+        return owned(self.tool.episodic_encoder, "retrieval encoder").is_plain
+
     def usage(self) -> str:
+        if not self._is_plain:
+            return (
+                'queries, documents = ["Why did it fail?"], ["The disk is full.", "It is sunny."]\n'
+                "print(tool.episodic_encoder.scores(queries, documents))\n"
+                'vectors = tool.episodic_encoder.embed(documents, "document")  # or "query"'
+            )
         return (
             'texts = ["Why did it fail?", "The disk is full.", "It is sunny."]\n'
             'query, *documents = tool.episodic_encoder.receipt(texts)["embeddings"]\n'
@@ -51,4 +62,10 @@ class RetrievalReporter(Reporter):
         }
 
     def notes(self) -> list[str]:
-        return [part_note(self.tool, "episodic_encoder")]
+        notes = [part_note(self.tool, "episodic_encoder")]
+        if not self._is_plain:
+            notes.append(
+                "The `tensorcode` 0.4 package refuses this artifact: its encoders have only mean "
+                "pooling and unit length, with no prefixes and no dense layers."
+            )
+        return notes

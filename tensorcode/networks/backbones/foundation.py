@@ -14,11 +14,16 @@ from tensorcode import checks
 from tensorcode.artifacts import hub
 from tensorcode.checks import Json
 from tensorcode.errors import InputError, NotFoundError, TensorCodeError, is_out_of_memory
-from tensorcode.files import PathLike
+from tensorcode.files import PathLike, read_json
+from tensorcode.limits import MAX_TOKENS
+from tensorcode.networks.backbones.conversion import converted_revision
 from tensorcode.networks.speedups.dropout import cheapen_dropout
 from tensorcode.networks.speedups.linear import use_quick_linears
 
-_FILES = ("*.json", "*.jinja", "*.txt", "*.model", "model.safetensors", "model-*.safetensors")
+_WEIGHTS = ("model.safetensors", "model-*.safetensors")
+# Of the subfolders, only the numbered ones of sentence-transformers and chat templates are wanted.
+_FILES = ("*.json", "*.jinja", "*.txt", "*.model", *_WEIGHTS, "[0-9]*/model.safetensors")
+_OTHER_FOLDERS = ("[!0-9a]*/*", "a[!d]*/*")
 # Settings through which a stored configuration could choose code to fetch or run.
 _CODE_SELECTORS = ("auto_map", "attn_implementation", "experts_implementation", "quantization")
 _KINDS = {
@@ -105,13 +110,11 @@ class Foundation:
         if folder := hub.local_folder(repo):
             found = cls(folder, folder.resolve().name, revision)
         else:
-            folder = hub.download(
-                str(repo),
-                _FILES,
-                ignore_patterns=["*/*"],
-                revision=revision,
-                local_files_only=local_files_only,
-            )
+            options = {"ignore_patterns": _OTHER_FOLDERS, "local_files_only": local_files_only}
+            folder = hub.download(str(repo), _FILES, revision=revision, **options)
+            may_ask = not (local_files_only or _has_weights(folder))
+            if may_ask and (converted := converted_revision(str(repo), folder.name)):
+                folder = hub.download(str(repo), _FILES, revision=converted, **options)
             found = cls(folder, str(repo), folder.name)
         if not (folder / "config.json").is_file():
             raise NotFoundError(
@@ -131,21 +134,59 @@ class Foundation:
             config = library.AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
             return int(config.hidden_size)
 
+    @property
+    def settings(self) -> Json:
+        """Its `config.json`."""
+        return checks.fields(read_json(self.folder / "config.json"), "config.json")
+
     def load_model(self, auto_class: str, **config_overrides: Any) -> Any:
-        """The pretrained model in float32, whatever was stored, from safetensors only."""
+        """The pretrained model in float32, whatever was stored, from safetensors only.
+
+        No weight is left random, but for an unused pooler and, with `ignore_mismatched_sizes`,
+        a classifier's head where the foundation has none of that size.
+        """
+        if not _has_weights(self.folder):
+            raise InputError(
+                f"{self.repository} has no model.safetensors, and pickled weights (.bin) are never "
+                "opened. If you trust them, convert them with transformers, as in "
+                "AutoModel.from_pretrained(NAME).save_pretrained(FOLDER) with the model's own "
+                "class, put its other files beside them and name that folder. For a conversion on "
+                "the Hub, set revision=refs/pr/NUMBER."
+            )
         with quiet_transformers(self._refusal(auto_class)) as library:
-            return getattr(library, auto_class).from_pretrained(
+            model, report = getattr(library, auto_class).from_pretrained(
                 self.folder,
                 dtype=torch.float32,
                 use_safetensors=True,
                 trust_remote_code=False,
                 attn_implementation="eager",
+                output_loading_info=True,
                 **config_overrides,
             )
+        may_add_head = config_overrides.get("ignore_mismatched_sizes", False)
+        if random := sorted(self._random_weights(model, report, may_add_head)):
+            unused = sorted(report["unexpected_keys"])
+            raise InputError(
+                f"{self.repository} lacks {len(random):,} of the weights of a "
+                f"{type(model).__name__}, such as {', '.join(random[:3])}, which would be random. "
+                + (f"It has others, such as {', '.join(unused[:3])}. " if unused else "")
+                + f"Choose {_kind(auto_class)}, or save this one with save_pretrained."
+            )
+        return model
+
+    def _random_weights(self, model: Any, report: Json, may_add_head: bool) -> Iterator[str]:
+        body = "" if model.base_model is model else f"{model.base_model_prefix}."
+        has_head = type(model).__name__ in (self.settings.get("architectures") or ())
+        for name in report["missing_keys"]:
+            is_pooler = name.startswith(f"{body}pooler.")
+            is_head = is_pooler or not name.startswith(body)
+            if not ((is_pooler and not body) or (is_head and may_add_head and not has_head)):
+                yield name
+        yield from (name for name, *_ in report["mismatched_keys"] if name.startswith(body))
 
     def _refusal(self, auto_class: str) -> str:
-        kind = _KINDS.get(auto_class, f"a model for {auto_class}")
-        return f"{self.repository} cannot be the foundation here. Choose {kind}. The cause"
+        advice = f"Choose {_kind(auto_class)}"
+        return f"{self.repository} cannot be the foundation here. {advice}. The cause"
 
     def tokenizer_fields(self, prefix: str = "") -> Json:
         """`tokenizer_json` and `tokenizer_special_tokens`, as a configuration holds them."""
@@ -156,6 +197,8 @@ class Foundation:
             raise InputError(f"{self.repository} has no tokenizer files; save them beside it")
         backend.no_padding()
         backend.no_truncation()
+        if tokenizer.truncation_side == "left":  # only the side is read, never the length
+            backend.enable_truncation(MAX_TOKENS, direction="left")
         roles = tokenizer.special_tokens_map
         return {
             f"{prefix}tokenizer_json": backend.to_str(),
@@ -163,6 +206,14 @@ class Foundation:
                 role: token for role, token in roles.items() if isinstance(token, str)
             },
         }
+
+
+def _has_weights(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in _WEIGHTS)
+
+
+def _kind(auto_class: str) -> str:
+    return _KINDS.get(auto_class, f"a model for {auto_class}")
 
 
 def max_positions(model: Any) -> int | None:
@@ -176,3 +227,8 @@ def first_position(model: Any) -> int:
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     reserved = table.padding_idx if isinstance(table, nn.Embedding) else None
     return 0 if reserved is None else reserved + 1
+
+
+def ignores_left_padding(model: Any, pad_id: int) -> bool:
+    """Whether its positions skip the padding, so that a text reads the same on either side."""
+    return first_position(model) == pad_id + 1

@@ -1,19 +1,11 @@
-"""Unit vectors of texts, and losses that pull queries towards their documents."""
+"""Losses that pull queries towards their documents."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from tensorcode.networks.backbones.encoder import TextEncoder
-from tensorcode.networks.batches import Batch
 from tensorcode.networks.losses import log_probabilities, triplet_margin
-from tensorcode.networks.packing import mean_by_text
 
 TEMPERATURE = 0.05
-
-
-def unit_vectors(encoder: TextEncoder, packed: Batch) -> Tensor:
-    """Float32 [U, h]: the normalised mean of each text's last hidden states."""
-    return nn.functional.normalize(mean_by_text(encoder(packed), packed), dim=1)
 
 
 def similarities(queries: Tensor, documents: Tensor) -> Tensor:
