@@ -1,6 +1,6 @@
 """Plain text and tool-use conversations for the agent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,9 +9,11 @@ import numpy as np
 import torch
 
 from tensorcode.agent.model import SMALL_VOCABULARY
-from tensorcode.agent.transcript import READ, TEXT, encode_turns, record_turns
+from tensorcode.agent.transcript import READ, TEXT, encode_conversation, record_turns
+from tensorcode.agent.turns import turns_of, with_system
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
+from tensorcode.files import blaming
 from tensorcode.lightning.contract import Step
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged, offsets_of, runs
 
@@ -41,6 +43,7 @@ class AgentDataModule(ToolDataModule):
     """A split's tokens lie end to end, and a batch is a set of windows onto them.
 
     A row is a record, except in training on text: there it is the place where a window starts.
+    Where a chat template rewrites earlier turns, a conversation takes several rows.
     """
 
     def read(self, source: Source, *, labelled: bool = True) -> Iterator[Record]:
@@ -70,18 +73,18 @@ class AgentDataModule(ToolDataModule):
 
     def encoding_key(self) -> Any:
         tool = self.tool
-        return [tool.tokenizer.configuration(), tool.model.max_seq, tool.config["describe_tools"]]
+        shown = [tool.config["describe_tools"], tool.config["system"]]
+        return [tool.tokenizer.configuration(), tool.model.max_seq, *shown]
 
     def encode(self, split: str, folder: Path) -> Json:
         facts = dict.fromkeys(("tokens", "unknown_tokens", "longer_than_context"), 0)
         with TableWriter(folder / "rows.arrow") as table:
-            for chunk in chunks(self.record_sets[split]):
-                opening = chunk[0] if not facts["tokens"] else None
-                encoded = [self._tokens(record, record is opening) for record in chunk]
+            for chunk in chunks(self._sequences(split)):
+                numbers, records, encoded = zip(*chunk, strict=True)
                 ids = Ragged.of([ids for ids, _ in encoded], np.int32)
                 marks = Ragged.of([marks for _, marks in encoded], np.uint8)
-                weights = weights_of(chunk)
-                table.append(ids=ids, marks=marks, weight=weights, cost=ids.lengths)
+                origin = {"weight": weights_of(records), "record": np.array(numbers)}
+                table.append(ids=ids, marks=marks, cost=ids.lengths, **origin)
                 facts["tokens"] += len(ids.values)
                 facts["unknown_tokens"] += int((ids.values == self.tool.tokenizer.unknown_id).sum())
                 facts["longer_than_context"] += int((ids.lengths > self._context + 1).sum())
@@ -89,13 +92,27 @@ class AgentDataModule(ToolDataModule):
             del facts["longer_than_context"]
         return dict(facts)
 
-    def _tokens(self, record: Record, opens_split: bool) -> tuple[list[int], list[int]]:
-        tokenizer, inputs = self.tool.tokenizer, record.inputs
+    def _sequences(self, split: str) -> Iterator[tuple[int, Record, tuple[list[int], list[int]]]]:
+        for number, record in enumerate(self.record_sets[split]):
+            with blaming(record.place):
+                found = self._tokens(record.inputs, opens_split=not number)
+            yield from ((number, record, sequence) for sequence in found)
+
+    def records(self, split: str, rows: Iterable[int] | None = None) -> Iterator[Record]:
+        return super().records(
+            split, None if rows is None else self.table(split).array("record")[list(rows)]
+        )
+
+    def _tokens(self, inputs: Json, opens_split: bool) -> list[tuple[list[int], list[int]]]:
+        tokenizer, config = self.tool.tokenizer, self.tool.config
         if self.task == "conversation":
-            return encode_turns(tokenizer, record_turns(inputs, self.tool.config["describe_tools"]))
+            turns = turns_of(inputs["messages"])
+            turns = turns if turns[0].role == "system" else with_system(turns, config["system"])
+            tools = inputs.get("tools", ()) if config["describe_tools"] else ()
+            return encode_conversation(tokenizer, turns, tools)
         start = [] if inputs.get("continues") and not opens_split else list(tokenizer.start_ids)
         text = tokenizer.bare(inputs["text"]) + [tokenizer.end_id] * (not inputs.get("continued"))
-        return start + text, [READ] * len(start) + [TEXT] * len(text)
+        return [(start + text, [READ] * len(start) + [TEXT] * len(text))]
 
     @property
     def _context(self) -> int:

@@ -10,10 +10,12 @@ import numpy as np
 import torch
 
 from tensorcode import checks
+from tensorcode.agent.chat_tokenizer import Example, joined
+from tensorcode.agent.transcript import record_turns
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import blaming
-from tensorcode.lightning.chatbot.prediction import prompt_tokens
+from tensorcode.lightning.chatbot.prediction import prompt_tokens, reply_turn
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged
 from tensorcode.text.prompts import transcript
 from tensorcode.text.tokenizer import Tokens
@@ -35,6 +37,8 @@ class ChatDataModule(ToolDataModule):
     """A record holds `messages` or, from an experience file, a `prompt` that is taken as it is."""
 
     max_cost = 10_240
+    #: Whether a decoder trains on a conversation's turns as one row, in which each is read once.
+    joins_turns = True
 
     def __init__(
         self,
@@ -55,7 +59,7 @@ class ChatDataModule(ToolDataModule):
             yield from _experience_records(source)
             return
         records = conversation_records(source, self.columns, labelled=labelled)
-        yield from source.each(records, _without_tools)
+        yield from source.each(records, _with_sound_calls)
 
     def duplicate_key(self, record: Record) -> str:
         if "messages" in record.inputs:  # the same question, whatever the answer
@@ -69,22 +73,25 @@ class ChatDataModule(ToolDataModule):
             else:
                 yield [transcript([message]) for message in record.inputs["messages"]]
 
+    def training_conversations(self) -> Iterator[list[Json]]:
+        return (record.inputs.get("messages", []) for record in self.record_sets["train"])
+
     def training_replies(self) -> Iterator[str]:
         return (turn.target[0] for r in self.record_sets["train"] for turn in _turns(r, 0))
 
     def encoding_key(self) -> Any:
-        return self.bot.config
+        return [self.bot.config, self.bot.system]
 
     def encode(self, split: str, folder: Path) -> Json:
         counts: dict[str, Counter[str]] = {side: Counter() for side in _SIDES}
-        turns = (
-            (row, number, turn)
-            for row, record in enumerate(self.record_sets[split])
-            for number, turn in enumerate(_turns(record, self.bot.config["max_turns"]))
-        )
         with TableWriter(folder / "rows.arrow") as table:
-            for chunk in chunks(turns):
-                rows, numbers, records = zip(*chunk, strict=True)
+            for chunk in chunks(enumerate(self.record_sets[split])):
+                turns = [
+                    (row, number, turn)
+                    for row, record in chunk
+                    for number, turn in enumerate(_turns(record, self.bot.config["max_turns"]))
+                ]
+                rows, numbers, records = zip(*turns, strict=True)
                 ids = {}
                 for side, tokens in self._tokens(records).items():
                     ids[side] = Ragged.of_ids(tokens, np.int32)
@@ -96,20 +103,26 @@ class ChatDataModule(ToolDataModule):
                             np.sum(ids[side].values == self.bot.tokenizer.unknown_id)
                         ),
                     )
+                kept, more = np.arange(len(rows)), {}
+                if split == "train" and self.bot.is_decoder and self.joins_turns:
+                    kept, more["taught"] = _joined(np.array(rows), **ids)
                 table.append(
-                    **ids,
-                    cost=ids["prompts"].lengths + ids["replies"].lengths,
-                    weight=weights_of(records),
-                    record=np.array(rows),
-                    turn=np.array(numbers),
+                    **{side: tokens.take(kept) for side, tokens in ids.items()} | more,
+                    cost=(ids["prompts"].lengths + ids["replies"].lengths)[kept],
+                    weight=weights_of(records)[kept],
+                    record=np.array(rows)[kept],
+                    turn=np.array(numbers)[kept],
                 )
         return {side: dict(counts[side]) for side in _SIDES}
 
     def _tokens(self, records: Sequence[Record]) -> dict[str, list[Tokens]]:
-        replies, limit = [r.target[0] for r in records], self.bot.limit("max_target_tokens")
+        replies = [
+            reply_turn(r.inputs["messages"][-1]) if "messages" in r.inputs else r.target[0]
+            for r in records
+        ]
         return {
             "prompts": prompt_tokens(self.bot, records),
-            "replies": self.bot.tokenizer.encode(replies, limit),
+            "replies": self.bot.reply_tokens(replies, self.bot.limit("max_target_tokens")),
         }
 
     def attach(self, tool: Any) -> None:
@@ -127,7 +140,9 @@ class ChatDataModule(ToolDataModule):
         table = self.table(split)
         prompts, replies = (table.ragged(side).take(rows) for side in _SIDES)
         weights = torch.from_numpy(table.array("weight")[rows])
-        return self.bot.batch(prompts, replies, padding) | {"weight": weights}
+        is_joined = split == "train" and self.bot.is_decoder and self.joins_turns
+        taught = {"taught": table.ragged("taught").take(rows)} if is_joined else {}
+        return self.bot.batch(prompts, replies, padding, **taught) | {"weight": weights}
 
     def records(self, split: str, rows: Iterable[int] | None = None) -> Iterator[Record]:
         """Each example as a conversation that ends with the reply to learn."""
@@ -154,13 +169,8 @@ class ChatDataModule(ToolDataModule):
         return notes
 
 
-def _without_tools(record: Record) -> Record:
-    for index, message in enumerate(record.inputs["messages"]):
-        if "calls" in message or message["role"] == "tool":
-            raise InputError(
-                f"messages[{index}] is a tool call or its result, and a Chatbot has no tools. "
-                "Train on such conversations with tool=agent."
-            )
+def _with_sound_calls(record: Record) -> Record:
+    record_turns(record.inputs, with_tools=True)
     return record
 
 
@@ -172,11 +182,24 @@ def _turns(record: Record, max_turns: int) -> Iterator[Record]:
     messages = record.inputs["messages"]
     for index, message in enumerate(messages):
         if index and is_supervised(message):
-            start = max(index - 2 * max_turns - 1, 0)
+            requests = [n for n in range(index) if messages[n]["role"] == "user"]
+            start = requests[-max_turns - 1] if len(requests) > max_turns + 1 else 0
             system = messages[:1] if start and messages[0]["role"] == "system" else []
-            accepted = record.target if index == len(messages) - 1 else [message["text"]]
-            inputs = {"messages": system + messages[start : index + 1]}
+            is_last = index == len(messages) - 1 and "calls" not in message
+            accepted = record.target if is_last else [reply_turn(message).spelt_out]
+            inputs = record.inputs | {"messages": system + messages[start : index + 1]}
             yield replace(record, inputs=inputs, target=accepted)
+
+
+def _joined(records: Array, prompts: Ragged, replies: Ragged) -> tuple[Array, Ragged]:
+    """The turns that take in all the others of their record, and their prompts' learnt tokens."""
+    kept, taught = [], []
+    for turns in np.split(np.arange(len(records)), np.flatnonzero(np.diff(records)) + 1):
+        examples = (Example(prompts[turn].tolist(), replies[turn].tolist()) for turn in turns)
+        for last, _, marks in joined(examples):
+            kept.append(turns[last])
+            taught.append(marks[: len(prompts[turns[last]])])
+    return np.array(kept), Ragged.of(taught, np.uint8)
 
 
 def _experience_records(source: Source) -> Iterator[Record]:

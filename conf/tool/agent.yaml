@@ -21,6 +21,8 @@ lora:
   rank: null
   alpha: null
   dropout: null
+gradient_checkpointing: null  # false
 module:
   _target_: tensorcode.lightning.agent.AgentModule
   lora: ${lora}
+  gradient_checkpointing: ${gradient_checkpointing}

@@ -3,12 +3,12 @@ defaults:
   - /data: chat
 
 job: chatbot
-foundation: google/flan-t5-small  # any T5 or BART; null trains a small T5 from scratch
-batch_size: 16  # assistant turns
+foundation: google/flan-t5-small  # a decoder, T5 or BART; null trains a small T5 from scratch
+batch_size: 16  # assistant turns; for a decoder, conversations
 model:
-  max_input_tokens: null  # 512
-  max_target_tokens: null  # 128, or up to 512 if the training replies need it
-  max_new_tokens: null  # 64, likewise
+  max_input_tokens: null  # 512; for a decoder 2,048
+  max_target_tokens: null  # 128 (a decoder: 256), or up to 512 if the training replies need it
+  max_new_tokens: null  # 64 (a decoder: 256), likewise
   max_turns: null  # 16
   memory_mode: null  # contextualized_evidence, or slots
   slots: null  # 8

@@ -50,9 +50,9 @@ def conversation_records(
     first = source.first(wanted)
     if is_hotpotqa(first):
         rows = source.published("HotpotQA", wanted)
-        yield from source.each(rows, lambda row: _record(_hotpotqa_row(row), labelled))
+        yield from source.each(rows, lambda row: conversation_record(_hotpotqa_row(row), labelled))
     elif is_squad(first):
-        yield from source.each(squad_rows(source), lambda row: _record(row, labelled))
+        yield from source.each(squad_rows(source), lambda row: conversation_record(row, labelled))
     else:
         leaks = Leaks(source, "context")
         for file in source.planned(wanted, labelled):
@@ -71,7 +71,10 @@ def _file_records(file: FileReading, leaks: Leaks) -> Iterator[Record]:
     decide_columns(file)
     is_preferred = is_among(file.column("target") or "", ["chosen"])
     if is_preferred:
-        file.plan.choose("Only the chosen reply is taught, and not the turns before it.")
+        file.plan.choose(
+            "Only the chosen reply is taught, and not the turns before it. "
+            "To learn from the rejected one too, use tool=preferences."
+        )
     nested = [f for f in ("input", "target") if holds_messages(file, f)]
     nested += ["target"] * holds_lists(file)
     verdicts = None if file.source.in_step else file.verdicts
@@ -79,7 +82,7 @@ def _file_records(file: FileReading, leaks: Leaks) -> Iterator[Record]:
     def convert(row: Row) -> Record:
         for field in nested:
             row.fields[field] = read_value(row.fields.get(field), field)
-        record = _record(row, file.labelled, verdicts, last_only=is_preferred)
+        record = conversation_record(row, file.labelled, verdicts, last_only=is_preferred)
         if record.target:
             leaks.check(_bare_prompt(record, row), record.target[0], row.place)
         return record
@@ -87,7 +90,7 @@ def _file_records(file: FileReading, leaks: Leaks) -> Iterator[Record]:
     return file.records(convert)
 
 
-def _record(
+def conversation_record(
     row: Row, labelled: bool, verdicts: Verdicts | None = None, *, last_only: bool = False
 ) -> Record:
     fields = {key: value for key, value in row.fields.items() if not is_blank(value)}

@@ -18,13 +18,20 @@ from tensorcode.networks.backbones.foundation import (
     max_positions,
 )
 
-_AUTO_CLASS = "AutoModelForCausalLM"
+AUTO_CLASS = "AutoModelForCausalLM"
 
 
 class FoundationModel(CausalModel):
     def __init__(self, foundation_config: Json, max_seq: int | None = None) -> None:
         super().__init__()
-        self.network = build_model(_AUTO_CLASS, foundation_config)
+        self.network = build_model(AUTO_CLASS, foundation_config)
+        config = self.network.config.get_text_config()
+        if getattr(config, "attn_logit_softcapping", None):  # fused attention leaves it out
+            self.network.set_attn_implementation("eager")
+        self._cap = getattr(config, "final_logit_softcapping", None)
+        self._scale = getattr(config, "logit_scale", None) or 1 / getattr(
+            config, "logits_scaling", 1
+        )
         self.vocab_size = self.network.get_input_embeddings().num_embeddings
         most = max_positions(self.network) or MAX_TOKENS
         self.max_seq = min(checks.integer(max_seq or most, "max_seq", 2), most)
@@ -34,21 +41,21 @@ class FoundationModel(CausalModel):
 
     @classmethod
     def load(cls, foundation: Foundation, max_seq: int | None = None) -> "FoundationModel":
-        pretrained = foundation.load_model(_AUTO_CLASS)
+        pretrained = foundation.load_model(AUTO_CLASS)
         model = cls(config_json(pretrained), max_seq)
-        model.network.load_state_dict(pretrained.state_dict())
-        model._check_against(pretrained, foundation.repository)
+        model.take_weights(pretrained, foundation.repository)
         return model
 
     @torch.no_grad()
-    def _check_against(self, pretrained: Any, name: str) -> None:
-        """transformers also loads encoders as causal models, and some heads rescale logits."""
+    def take_weights(self, pretrained: Any, name: str) -> None:
+        """Checked, as transformers also loads encoders as causal models, and heads differ."""
+        self.network.load_state_dict(pretrained.state_dict())
         ids = torch.tensor([[4, 5, 6], [4, 5, 7]])
         expected = pretrained(ids).logits
         if not torch.allclose(expected[0, :2], expected[1, :2], rtol=0, atol=1e-6):
-            raise InputError(f"{name} reads ahead: the agent needs a causal (GPT-style) model")
+            raise InputError(f"{name} reads ahead: this needs a causal (GPT-style) model")
         if not torch.allclose(self.eval()(ids), expected, rtol=1e-3, atol=1e-2):
-            raise InputError(f"{name} has an output head that the agent cannot reproduce")
+            raise InputError(f"{name} has an output head that cannot be reproduced here")
         self.train()
 
     def states(self, ids: Tensor, cache: Any = None, pads: Tensor | None = None) -> Tensor:
@@ -66,7 +73,8 @@ class FoundationModel(CausalModel):
 
     def logits(self, states: Tensor) -> Tensor:
         logits: Tensor = self.network.get_output_embeddings()(states)
-        return logits
+        logits = logits if self._scale == 1 else logits * self._scale
+        return (logits / self._cap).tanh() * self._cap if self._cap else logits
 
     def new_cache(self) -> Any:
         from transformers import DynamicCache

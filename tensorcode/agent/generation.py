@@ -1,6 +1,6 @@
 """Continuing prompts, one token at a time and many prompts at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
@@ -47,20 +47,15 @@ def random_source(seed: int | None) -> Random:
 @dataclass(frozen=True)
 class Writer:
     model: CausalModel
-    tokenizer: AgentTokenizer
+    end_ids: Collection[int]
     sampling: Sampling
     max_tokens: int
-    #: Whether the ids written so far end in a whole tool call.
+    #: Is shown the ids written so far, and says whether they end in a whole tool call.
     ends_in_call: Callable[[list[int]], bool] | None = None
     use_cache: bool = True
 
     def __post_init__(self) -> None:
         checks.integer(self.max_tokens, "max_tokens", maximum=MAX_TOKENS)
-        if self.tokenizer.vocab_size > self.model.vocab_size:
-            raise InputError(
-                f"the tokenizer has {self.tokenizer.vocab_size:,} tokens but the model only "
-                f"{self.model.vocab_size:,}; build the vocabulary before the model"
-            )
 
     def finish(self, rows: Sequence[Continuation]) -> None:
         """Write until every row stops. A row that outgrows `max_seq` keeps its latest half."""
@@ -100,7 +95,7 @@ class Writer:
             ids = chosen if self.use_cache else torch.cat([ids, chosen], 1)
 
     def _append(self, row: Continuation, token: int) -> None:
-        if token == self.tokenizer.end_id:
+        if token in self.end_ids:
             row.stop = "end"
             return
         row.ids.append(token)
@@ -108,6 +103,14 @@ class Writer:
             row.stop = "call"
         elif len(row.ids) == self.max_tokens:
             row.stop = "max_tokens"
+
+
+def require_fit(model: CausalModel, tokenizer: AgentTokenizer) -> None:
+    if tokenizer.vocab_size > model.vocab_size:
+        raise InputError(
+            f"the tokenizer has {tokenizer.vocab_size:,} tokens but the model only "
+            f"{model.vocab_size:,}; build the vocabulary before the model"
+        )
 
 
 def generate(
@@ -126,5 +129,6 @@ def generate(
     """The text that follows `prompt`, up to the end token or `max_tokens`."""
     sampling = Sampling(strategy, temperature, top_k, top_p)
     row = Continuation([*tokenizer.start_ids, *tokenizer.bare(prompt)], random_source(seed))
-    Writer(model, tokenizer, sampling, max_tokens, use_cache=use_cache).finish([row])
+    require_fit(model, tokenizer)
+    Writer(model, tokenizer.end_ids, sampling, max_tokens, use_cache=use_cache).finish([row])
     return tokenizer.decode(row.ids)

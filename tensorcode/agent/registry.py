@@ -2,15 +2,20 @@
 
 import inspect
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from tensorcode import checks
 from tensorcode.agent.calls import parse_arguments, read_json_value, tool_name
+from tensorcode.checks import Json
 from tensorcode.errors import InputError
+
+_JSON_TYPES = {int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
+_ARGUMENT_LINE = re.compile(r"^ +(\w+)(?: \(.*?\))?: +(.+)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,8 @@ class Tool:
     function: Callable[[str], object]
     #: Argument names, for the description that a model reads.
     parameters: Sequence[str] = ()
+    #: Their JSON schema, for a model with a call format of its own. Without it, they are texts.
+    schema: Json | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         tool_name(self.name)
@@ -37,7 +44,14 @@ class Tool:
                 raise InputError(f"a tool's arguments are passed by name, so it cannot take {item}")
         summary = (inspect.getdoc(function) or "").partition("\n")[0]
         call = partial(_call_with_keywords, function, signature)
-        return cls(function.__name__, summary, call, tuple(signature.parameters))
+        names = tuple(signature.parameters)
+        return cls(function.__name__, summary, call, names, _schema(function, signature))
+
+    def as_json(self) -> Json:
+        """As training files and chat templates describe a tool."""
+        texts = {"type": "object", "properties": {n: {"type": "string"} for n in self.parameters}}
+        schema = self.schema or texts
+        return {"name": self.name, "description": self.description, "parameters": schema}
 
 
 class Observation(NamedTuple):
@@ -95,6 +109,31 @@ def describe_tools(tools: Iterable[tuple[str, str, Sequence[str]]]) -> str:
         heading = f"{name}({', '.join(parameters)})" if parameters else name
         lines.append(f"  - {heading}: {description}" if description else f"  - {heading}")
     return "\n".join(lines)
+
+
+def _schema(function: Callable[..., object], signature: inspect.Signature) -> Json:
+    """Arguments are described by `name: text` lines in the docstring, as under `Args:`."""
+    described = dict(_ARGUMENT_LINE.findall(inspect.getdoc(function) or ""))
+    properties = {
+        name: _type_of(item.annotation)
+        | ({"description": described[name]} if name in described else {})
+        for name, item in signature.parameters.items()
+    }
+    required = [name for name, item in signature.parameters.items() if item.default is item.empty]
+    return {"type": "object", "properties": properties} | (
+        {"required": required} if required else {}
+    )
+
+
+def _type_of(annotation: Any) -> Json:
+    kind, options = get_origin(annotation) or annotation, get_args(annotation)
+    if kind in (Union, UnionType):
+        own = _type_of(next(option for option in options if option is not NoneType))
+        return own | ({"nullable": True} if NoneType in options else {})
+    if kind is Literal:
+        return _type_of(type(options[0])) | {"enum": list(options)}
+    items = {"items": _type_of(options[0])} if kind is list and options else {}
+    return {"type": _JSON_TYPES.get(kind, "string")} | items
 
 
 def _require_plain(function: object) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import repeat
 
 from tensorcode import checks
+from tensorcode.agent.chat_tokenizer import ChatTokenizer
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.text.tokenizer import StoredTokenizer
@@ -17,6 +18,8 @@ class CharTokenizer:
 
     start_ids = (BOS,)
     end_id = EOS
+    end_ids = (EOS,)
+    chat = None
     unknown_id: int | None = UNK
 
     def __init__(self, text: str = "") -> None:
@@ -55,18 +58,32 @@ class CharTokenizer:
 
 
 class FoundationTokenizer:
-    """Turns are laid out as ChatML; text that spells a special token stays ordinary text."""
+    """Turns are laid out by the `chat_template`, or without one as ChatML.
 
-    def __init__(self, tokenizer_json: str, tokenizer_special_tokens: Json) -> None:
-        self._fields = {
+    Text that spells a special token stays ordinary text.
+    """
+
+    def __init__(
+        self,
+        tokenizer_json: str,
+        tokenizer_special_tokens: Json,
+        chat_template: object = None,
+        end_ids: object = (),
+    ) -> None:
+        self._fields: Json = {
             "tokenizer_json": tokenizer_json,
             "tokenizer_special_tokens": tokenizer_special_tokens,
         }
+        self.chat = None
+        if chat_template is not None:
+            self._fields |= {"chat_template": chat_template, "end_ids": end_ids}
+            self.chat = ChatTokenizer(**self._fields)
         self._stored = stored = StoredTokenizer(tokenizer_json, tokenizer_special_tokens)
         end_id, begin_id = stored.role_id("eos_token"), stored.role_id("bos_token")
         if end_id is None:
             raise InputError("the foundation's tokenizer has no eos_token to end a turn with")
         self.end_id = end_id
+        self.end_ids = (end_id, *(self.chat.end_ids if self.chat else ()))
         self.start_ids = (end_id if begin_id is None else begin_id,)
         self._turn_id: int = stored.backend.token_to_id("<|im_start|>") or self.start_ids[0]
         self.unknown_id = stored.unknown_id

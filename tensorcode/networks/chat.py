@@ -1,13 +1,14 @@
-"""A Chatbot on tensors: encoder, workspace, and the memory that the decoder reads."""
+"""A Chatbot on tensors: encoder, workspace and the memory that the decoder reads, or a decoder."""
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tensorcode.networks.backbones import seq2seq
-from tensorcode.networks.backbones.token_loss import IGNORED
-from tensorcode.networks.batches import Batch, LossTerms
+from tensorcode.networks.backbones.token_loss import IGNORED, token_losses
+from tensorcode.networks.batches import Batch, LossTerms, Padding, Ragged
 from tensorcode.networks.workspace import Workspace
 
 MEMORY_MODES = ("contextualized_evidence", "slots")
@@ -74,3 +75,33 @@ def _rms(rows: Tensor, valid: Tensor) -> Tensor:
     largest = rows.detach().abs().amax((1, 2), keepdim=True).clamp(min=1e-30)
     norm: Tensor = torch.linalg.vector_norm(rows / largest, dim=(1, 2), keepdim=True)
     return norm * (valid.sum(1, keepdim=True) * rows.shape[2]).rsqrt() * largest
+
+
+def decoder_batch(
+    prompts: Ragged, targets: Ragged, taught: Ragged | None, padding: Padding
+) -> Batch:
+    """Each prompt with its target, padded on the right, where a causal model needs no mask.
+
+    `places` are those of the flattened `ids` that have a label, and `starts` where targets begin.
+    """
+    starts, ends = prompts.lengths[:, None], (prompts.lengths + targets.lengths)[:, None]
+    # Few widths help a CPU too, where oneDNN builds and keeps kernels for each shape.
+    columns = np.arange(-(-int(ends.max() - 1) // 8) * 8 + 1)
+    in_prompt, learnt = columns < starts, (starts <= columns) & (columns < ends)
+    tokens = np.zeros(learnt.shape, np.int64)
+    tokens[in_prompt], tokens[learnt] = prompts.values, targets.values
+    if taught is not None:
+        learnt[in_prompt] = taught.values
+    labels = np.where(learnt, tokens, IGNORED)[:, 1:].flatten()
+    places = np.argsort(labels == IGNORED, kind="stable")[: padding.fine(learnt.sum())]
+    arrays = {"ids": tokens[:, :-1].copy(), "labels": labels[places], "places": places}
+    return {name: torch.from_numpy(a) for name, a in (arrays | {"starts": starts[:, 0]}).items()}
+
+
+def decoder_losses(model: Any, batch: Batch) -> LossTerms:
+    """For each example [B]: the summed loss of its labels, and their number."""
+    ids, places, labels = batch["ids"][:, : model.max_seq], batch["places"], batch["labels"]
+    rows, columns = places // batch["ids"].shape[1], places % batch["ids"].shape[1]
+    states = model.states(ids)[rows, columns.clamp(max=ids.shape[1] - 1)]
+    terms = torch.stack([token_losses(model.logits, states, labels), labels != IGNORED], 1)
+    return LossTerms(*terms.new_zeros(len(ids), 2).index_add(0, rows, terms).unbind(1))

@@ -2,12 +2,12 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tensorcode.text.prompts import transcript
 from tensorcode.text.tokenizer import StoredTokenizer, Tokens
 
-Messages = Sequence[Mapping[str, str]]
+Messages = Sequence[Mapping[str, Any]]
 
 
 class ChatPrompt(NamedTuple):
@@ -19,7 +19,7 @@ def fit_prompts(
     conversations: Sequence[Messages], tokenizer: StoredTokenizer, limit: int, max_turns: int
 ) -> list[ChatPrompt]:
     """Leave out the oldest exchanges first, then a leading system message, never the newest."""
-    choices = [_shorter_and_shorter(messages, max_turns) for messages in conversations]
+    choices = [shorter_and_shorter(messages, max_turns) for messages in conversations]
     whole = tokenizer.encode([transcript(options[0]) for options in choices], limit)
     return [
         _longest_fit(options, tokens.full_length, tokenizer, limit)
@@ -29,7 +29,7 @@ def fit_prompts(
     ]
 
 
-def _shorter_and_shorter(messages: Messages, max_turns: int) -> list[Messages]:
+def shorter_and_shorter(messages: Messages, max_turns: int) -> list[Messages]:
     pinned = [*messages[:1]] if messages[0]["role"] == "system" else []
     rest = messages[len(pinned) :]
     starts = [i for i, message in enumerate(rest) if i == 0 or message["role"] == "user"]

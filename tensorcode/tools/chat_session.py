@@ -7,7 +7,6 @@ from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import PathLike, blaming, read_json, write_json
-from tensorcode.text.chat_prompt import seen_messages
 from tensorcode.tools.text_writer import OnText, TextWriter
 
 _ROLES = ("user", "assistant")
@@ -21,9 +20,18 @@ class ChatSession:
 
     def __init__(self, bot: TextWriter, system: str | None = None) -> None:
         self.bot = bot
-        self.system = system if system is None else checks.text(system, "system")
+        self._system = system if system is None else checks.text(system, "system")
         self._history: list[Json] = []
         self.last_result: Json | None = None
+
+    @property
+    def system(self) -> str | None:
+        """Its own, or else the one that the model was trained with."""
+        return self._system or self.bot.system
+
+    @system.setter
+    def system(self, text: str | None) -> None:
+        self._system = text
 
     @property
     def history(self) -> tuple[Json, ...]:
@@ -35,7 +43,7 @@ class ChatSession:
         system = [{"source_id": "system", "role": "system", "text": self.system}]
         (prompt,) = self.bot.chat_prompts([[*system * bool(self.system), *self._history, question]])
         reply = self.bot.reply(prompt.tokens.ids, on_text)
-        evidence = seen_messages(prompt, self.bot.tokenizer)
+        evidence = self.bot.seen_messages(prompt)
         receipt = {
             "text": reply,
             "source_ids": [message["source_id"] for message in evidence],

@@ -1,7 +1,7 @@
 """A model that holds conversations, and with cognition answers from evidence or abstains."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from tensorcode import checks
 from tensorcode.artifacts.transformers_version import STAMP, restamped
@@ -19,6 +19,7 @@ from tensorcode.tools.cognition.chat import (
     bootstrap_options,
     checked_cognition,
 )
+from tensorcode.tools.decoder_writer import DECODER_FIELDS, DecoderWriter, pretrained_decoder
 from tensorcode.tools.investigator import Investigator
 from tensorcode.tools.part_config import owned
 from tensorcode.tools.text_writer import CONFIG_FIELDS, TextWriter
@@ -26,6 +27,11 @@ from tensorcode.tools.text_writer import CONFIG_FIELDS, TextWriter
 
 class Chatbot(TextWriter):
     config_fields = (*CONFIG_FIELDS, "cognition")
+
+    def __new__(cls, config: object = None, *_: Any, **__: Any) -> Self:
+        """The configuration decides between an encoder-decoder and a decoder."""
+        is_decoder = isinstance(config, Mapping) and "architecture_version" in config
+        return cast(Self, super().__new__(DecoderChatbot if is_decoder and cls is Chatbot else cls))
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__(config)
@@ -52,8 +58,17 @@ class Chatbot(TextWriter):
         prompts: Mapping[str, str] | None = None,
         **options: Any,
     ) -> Self:
-        """A pretrained T5 or BART with a fresh workspace. `options` are configuration fields."""
+        """A decoder as it is, or a T5 or BART with a fresh workspace.
+
+        `options` are configuration fields.
+        """
         source = Foundation.find(repo, revision=revision, local_files_only=local_files_only)
+        if not source.is_encoder_decoder:
+            config, model = pretrained_decoder(source)
+            decoder = DecoderChatbot(config | options)
+            decoder.model.take_weights(model, source.repository)
+            decoder.prompts = Prompts(prompts)
+            return cast(Self, decoder)
         model = source.load_model(seq2seq.AUTO_CLASS)
         config = source.tokenizer_fields() | {
             "foundation_config": config_json(model),
@@ -106,7 +121,8 @@ class Chatbot(TextWriter):
 
     def after_load(self) -> None:
         stamps = checks.texts(self.extras.get("earlier_stamps", []), "earlier_stamps", 0)
-        stamp = self.config["generation_config"][STAMP]
+        stamp = self.config.get("generation_config", {}).get(STAMP)
+        _ = self.system
         if isinstance(stamp, str) and stamp not in stamps:
             self.extras["earlier_stamps"] = [*stamps, stamp]
         if tool := self.investigator:
@@ -159,3 +175,13 @@ class Chatbot(TextWriter):
     def load_session(self, path: PathLike) -> Self:
         self._session.load(path)
         return self
+
+
+class DecoderChatbot(DecoderWriter, Chatbot):
+    """What `Chatbot` builds for a decoder-only foundation."""
+
+    config_fields = (*DECODER_FIELDS, "cognition")
+
+    @classmethod
+    def identity(cls) -> str:
+        return Chatbot.identity()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from tensorcode import checks
+from tensorcode.agent.turns import Turn
 from tensorcode.artifacts.transformers_version import STAMP, reader_version, restamped
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
@@ -28,8 +29,8 @@ from tensorcode.networks.batches import (
 from tensorcode.networks.chat import MEMORY_MODES, ChatNetwork
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.workspace import checked_ablation
-from tensorcode.text.chat_prompt import ChatPrompt, Messages, fit_prompts
-from tensorcode.text.tokenizer import StoredTokenizer
+from tensorcode.text.chat_prompt import ChatPrompt, Messages, fit_prompts, seen_messages
+from tensorcode.text.tokenizer import StoredTokenizer, Tokens
 from tensorcode.tools.base import PretrainedModule, fill_defaults
 
 Output = TypeVar("Output")
@@ -53,9 +54,13 @@ _LEAST_COST = 16  # in tokens: however short a prompt is, its reply has to be de
 class TextWriter(PretrainedModule, ChatNetwork):
     #: The Investigator that screens its replies, if it has cognition.
     investigator: Any
+    is_decoder = False
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__(config)
+        self._build()
+
+    def _build(self) -> None:
         config = _filled(self.config)
         self.tokenizer = StoredTokenizer(
             config["tokenizer_json"], config["tokenizer_special_tokens"]
@@ -98,14 +103,37 @@ class TextWriter(PretrainedModule, ChatNetwork):
         """A configured token limit, lowered to what the foundation has positions for."""
         return int(min(self.config[name], max_positions(self.foundation) or MAX_TOKENS))
 
-    def chat_prompts(self, conversations: Sequence[Messages]) -> list[ChatPrompt]:
+    @property
+    def system(self) -> str | None:
+        """The system message of a conversation that brings none: the one it was trained with."""
+        return checks.text(self.extras["system"], "system") if "system" in self.extras else None
+
+    def chat_prompts(
+        self, conversations: Sequence[Messages], tools: Sequence[Sequence[Json]] | None = None
+    ) -> list[ChatPrompt]:
         """What the model reads to write the next reply of each conversation."""
+        system = [{"source_id": "system", "role": "system", "text": self.system}]
+        opened = [
+            [*system, *messages] if self.system and messages[0]["role"] != "system" else messages
+            for messages in conversations
+        ]
+        return self._fitted(opened, tools or [()] * len(opened))
+
+    def _fitted(self, conversations: Sequence[Messages], tools: Sequence[Any]) -> list[ChatPrompt]:
         limit = self.limit("max_input_tokens")
         return fit_prompts(conversations, self.tokenizer, limit, self.config["max_turns"])
 
-    def _ids(self, texts: object, field: str, limit: str = "max_input_tokens") -> Ragged:
-        encoded = self.tokenizer.encode(checks.texts(texts, field), self.limit(limit))
-        return Ragged.of_ids(encoded)
+    def seen_messages(self, prompt: ChatPrompt) -> list[dict[str, str]]:
+        return seen_messages(prompt, self.tokenizer)
+
+    def reply_tokens(self, replies: Sequence[str | Turn], limit: int) -> list[Tokens]:
+        """What the model has to write for each reply, with the token that ends it."""
+        texts = [own if isinstance(own, str) else own.text for own in replies]
+        return self.tokenizer.encode(texts, limit)
+
+    def _ids(self, texts: object, field: str) -> Ragged:
+        limit = self.limit("max_input_tokens")
+        return Ragged.of_ids(self.tokenizer.encode(checks.texts(texts, field), limit))
 
     def batch(
         self, prompts: Ragged, targets: Ragged | None = None, padding: Padding = EXACT
@@ -202,7 +230,8 @@ class TextWriter(PretrainedModule, ChatNetwork):
     ) -> Tensor:
         """Teacher-forced cross-entropy, averaged over all target tokens."""
         prompts = self._ids(inputs, "inputs")
-        wanted = self._ids(targets, "targets", "max_target_tokens")
+        replies = checks.texts(targets, "targets")
+        wanted = Ragged.of_ids(self.reply_tokens(replies, self.limit("max_target_tokens")))
         if len(prompts) != len(wanted):
             raise InputError(f"there are {len(prompts)} inputs but {len(wanted)} targets")
         batch = to_device(self.batch(prompts, wanted), self.device)
@@ -222,14 +251,14 @@ class TextWriter(PretrainedModule, ChatNetwork):
                 on_text(text[shown:])
                 shown = len(text)
 
-        def show_whole_words(ids: list[int]) -> None:
-            # A later token can still change the last word, as with the bytes of one character.
-            show(self.tokenizer.decode(ids).rpartition(" ")[0])
-
-        on_ids = show_whole_words if on_text else None
+        on_ids = (lambda ids: show(self._settled(ids))) if on_text else None
         ((text,),) = self.generate_ids(Ragged.of([prompt_ids]), on_ids=on_ids)
         show(text)
         return text
+
+    def _settled(self, ids: list[int]) -> str:
+        """A later token can still change the last word, as with the bytes of one character."""
+        return self.tokenizer.decode(ids).rpartition(" ")[0]
 
 
 def _filled(config: Json) -> Json:

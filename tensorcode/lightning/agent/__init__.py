@@ -1,6 +1,6 @@
 """Trains an agent to predict plain text, or the assistant's turns of conversations."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,13 @@ from tensorcode.agent import Agent, GPTModel
 from tensorcode.agent.foundation import FoundationModel
 from tensorcode.agent.transcript import CALL, READ
 from tensorcode.errors import InputError
+from tensorcode.lightning.adapted import AdaptedModule
 from tensorcode.lightning.agent.data import AgentData
 from tensorcode.lightning.agent.prediction import AgentPredictor
 from tensorcode.lightning.agent.report import AgentReporter
 from tensorcode.lightning.agent.start import starting_agent
-from tensorcode.lightning.base import ToolModule
-from tensorcode.lightning.contract import Rows, Start
-from tensorcode.lightning.fitting.adapters import Lora
+from tensorcode.lightning.agent.written_calls import call_metrics
+from tensorcode.lightning.contract import Evaluation, Rows, Start
 from tensorcode.lightning.fitting.optimization import Optimization
 from tensorcode.lightning.metrics import Metrics, mean, proportion, within
 from tensorcode.networks.backbones.token_loss import TOKENS_AT_ONCE
@@ -28,22 +28,27 @@ from tensorcode.training.muon import Muon
 _COUNTS = ("loss", "tokens", "wrong", "call_tokens", "wrong_in_calls")
 
 
-class AgentModule(ToolModule[Agent, AgentData]):
+class AgentModule(AdaptedModule[Agent, AgentData]):
     predictor = AgentPredictor()
     tool_class = Agent
     ablations = ()
     export_check_rows = 4
 
     def __init__(
-        self, tool: Agent, *, lora: Mapping[str, Any] | None = None, **options: Any
+        self,
+        tool: Agent,
+        *,
+        lora: Mapping[str, Any] | None = None,
+        gradient_checkpointing: bool | None = None,
+        **options: Any,
     ) -> None:
         super().__init__(tool, **options)
         if self.workspace_ablation:
             raise InputError("the agent has no workspace to ablate")
         self.from_scratch = not isinstance(tool.model, FoundationModel)
-        if self.from_scratch and any((lora or {}).values()):
-            raise InputError("lora needs a foundation")
-        self.lora = Lora(getattr(tool.model, "network", None), lora)
+        if self.from_scratch and (gradient_checkpointing or any((lora or {}).values())):
+            raise InputError("each of lora and gradient_checkpointing needs a foundation")
+        self.adapt(getattr(tool.model, "network", None), lora, gradient_checkpointing)
 
     @classmethod
     def build_tool(cls, start: Start, data: AgentData) -> Agent:
@@ -71,8 +76,13 @@ class AgentModule(ToolModule[Agent, AgentData]):
     def loss_terms(self, batch: Batch) -> LossTerms:
         return self.tool.model.loss_terms(batch)
 
-    def finish(self) -> None:
-        self.lora.merge()
+    def evaluate(
+        self, split: str, ablations: Sequence[str | None] = (None,), *, shared: bool = False
+    ) -> list[Evaluation]:
+        found = super().evaluate(split, ablations, shared=shared)
+        if self.data.task == "conversation" and not self.is_fitting:
+            found[0].metrics |= call_metrics(self.tool, self.data.records(split))
+        return found
 
     def score_batch(self, batch: Batch, ablation: str | None) -> dict[str, Tensor]:
         """Each record's sums over its learnt tokens, a few windows at a time."""

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from tensorcode.agent import Agent
-from tensorcode.agent.transcript import record_turns
 from tensorcode.checks import Json
 from tensorcode.lightning.contract import Example
 from tensorcode.lightning.roles import Predictor
@@ -17,13 +16,10 @@ class AgentPredictor(Predictor[Agent]):
         return {"messages": [{"role": "user", "text": "Hello"}]}
 
 
-def _input_for(tool: Agent, inputs: Json) -> str | list[Json]:
+def _input_for(tool: Agent, inputs: Json) -> str | Json:
     """A record without its final reply, as `predict_batch` takes it."""
     if "text" in inputs:
         return str(inputs["text"])
     messages = inputs["messages"]
     asked = messages[:-1] if messages[-1]["role"] == "assistant" else messages
-    turns = record_turns(inputs | {"messages": asked}, tool.config["describe_tools"])
-    if tool.config["task"] == "text":
-        return turns[-1].text
-    return [{"role": turn.role, "text": turn.text} for turn in turns]
+    return str(asked[-1]["text"]) if tool.config["task"] == "text" else inputs | {"messages": asked}

@@ -8,6 +8,7 @@ from tensorcode.agent import Agent
 from tensorcode.agent.transcript import record_turns
 from tensorcode.checks import Json
 from tensorcode.lightning.agent.data import AgentData
+from tensorcode.lightning.agent.written_calls import MOST_CALLS
 from tensorcode.lightning.contract import Details, Rows
 from tensorcode.lightning.roles import Reporter
 
@@ -60,8 +61,14 @@ class AgentReporter(Reporter):
             notes.append(
                 "`exact_match` is the share of conversations in which greedy decoding writes every "
                 "assistant turn exactly, given the recorded results of tools; `call_accuracy` "
-                "asks that of the calls alone."
+                "asks that of the calls alone. `valid_calls` and `right_calls` judge what it "
+                f"writes where a conversation has a call, at up to {MOST_CALLS} such places."
             )
+        if (chat := self.tool.tokenizer.chat) and self.data.task == "conversation":
+            calls = "its own format" if chat.template.call_format else "the `[TOOL:…]` protocol"
+            notes.append(f"Prompts follow the foundation's chat template, and calls {calls}.")
+        if self.tool.config["system"]:
+            notes.append("The artifact holds the system message of the training conversations.")
         return notes
 
 

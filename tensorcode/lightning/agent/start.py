@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from tensorcode import checks
 from tensorcode.agent import Agent, CharTokenizer, GPTModel
 from tensorcode.agent.gpt import GPT_FIELDS
+from tensorcode.agent.tokenizer import FoundationTokenizer
 from tensorcode.agent.transcript import record_turns
+from tensorcode.agent.turns import shared_system
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.lightning.agent.data import AgentData
@@ -45,9 +47,14 @@ def starting_agent(start: Start, data: AgentData) -> Agent:
                 f"the foundation already fixes the model: leave out {', '.join(sizes)}"
             )
         agent = Agent.from_foundation(start.foundation, revision=start.revision, max_seq=max_seq)
+        if data.as_in_0_2:  # it has learnt ChatML so far
+            words: Json = agent.tokenizer.configuration() | {"chat_template": None}
+            agent.tokenizer = FoundationTokenizer(**words)
     else:
         agent = _from_scratch(sizes, data)
     given = {name: value for name, value in start.model.items() if name not in GPT_FIELDS}
+    if system := shared_system(r.inputs.get("messages", ()) for r in data.records("train")):
+        given.setdefault("system", system)
     # The seed lets an export be checked against the run even where the agent samples.
     agent.configure(**{"task": data.task, "seed": agent.config["seed"] or 0} | given)
     return agent

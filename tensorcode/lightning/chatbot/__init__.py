@@ -8,7 +8,9 @@ import numpy as np
 from torch import Tensor
 
 from tensorcode import checks
-from tensorcode.lightning.base import Scored, ToolModule
+from tensorcode.errors import InputError
+from tensorcode.lightning.adapted import AdaptedModule
+from tensorcode.lightning.base import Scored
 from tensorcode.lightning.chatbot.characters import GAINED
 from tensorcode.lightning.chatbot.data import ChatData, reply_scores
 from tensorcode.lightning.chatbot.prediction import ChatPredictor, refuse_cognition
@@ -16,18 +18,17 @@ from tensorcode.lightning.chatbot.report import ChatReporter
 from tensorcode.lightning.chatbot.start import starting_bot
 from tensorcode.lightning.contract import Rows, Start
 from tensorcode.lightning.evaluation.generated_text import text_metrics
-from tensorcode.lightning.fitting.adapters import Lora, checkpoint_gradients
 from tensorcode.lightning.fitting.optimization import Optimization
 from tensorcode.lightning.metrics import Metrics, mean, within
 from tensorcode.networks.backbones.registry import backbone_of
-from tensorcode.networks.batches import Array, Batch, LossTerms
+from tensorcode.networks.batches import Array, Batch, LossTerms, Ragged
 from tensorcode.tools.chatbot import Chatbot
 
 DEFAULT_FOUNDATION = "google/flan-t5-small"
 _UNTOUCHED = "untouched_foundation"
 
 
-class ChatbotModule(ToolModule[Any, ChatData]):
+class ChatbotModule(AdaptedModule[Any, ChatData]):
     predictor = ChatPredictor()
     tool_class = Chatbot
     monitor = "f1"
@@ -48,14 +49,16 @@ class ChatbotModule(ToolModule[Any, ChatData]):
         self._untouched = bool(tool.extras.pop(_UNTOUCHED, False))
         self.frozen = checks.boolean(freeze_foundation or False, "freeze_foundation")
         self._freeze_the_rest()
-        self.lora = Lora(foundation, lora)
+        self.capturable = backbone_of(foundation).runs_as_t5
+        self.adapt(foundation, lora, gradient_checkpointing)
+        if self.bot.is_decoder:
+            if self.workspace_ablation or (self.frozen and not self.lora.settings):
+                raise InputError("a decoder has no workspace to ablate or to train alone")
+            # Words shared with one reply say little about chat, and writing it takes long.
+            self.monitor, self.ablations = "loss", ()
         if self.bot.extras.get(GAINED) and not self.frozen:  # adapters cannot learn new tokens
             foundation.get_input_embeddings().requires_grad_()
             foundation.get_output_embeddings().requires_grad_()
-        if checks.boolean(gradient_checkpointing, "gradient_checkpointing"):
-            checkpoint_gradients(foundation)
-        # Checkpointing saves the random state, which is a read on the host.
-        self.capturable = backbone_of(foundation).runs_as_t5 and not gradient_checkpointing
         self._latest: tuple[Batch, Tensor] | None = None
 
     @property
@@ -65,8 +68,10 @@ class ChatbotModule(ToolModule[Any, ChatData]):
 
     def _freeze_the_rest(self) -> None:
         bot = self.bot
-        parts = [bot.workspace, bot.memory_projection, *([] if self.frozen else [bot.foundation])]
-        trained = {bot.memory_gate, *(p for part in parts for p in part.parameters())}
+        trained = set() if self.frozen else set(bot.foundation.parameters())
+        if not bot.is_decoder:
+            parts = (bot.workspace, bot.memory_projection)
+            trained |= {bot.memory_gate, *(p for part in parts for p in part.parameters())}
         for parameter in set(self.tool.parameters()) - trained:
             parameter.requires_grad_(False)
 
@@ -90,6 +95,8 @@ class ChatbotModule(ToolModule[Any, ChatData]):
         return Optimization(lr=3e-4, foundation_lr=adapters if self.lora.settings else full)
 
     def default_epochs(self, steps_per_epoch: int) -> int:
+        if self.bot.is_decoder:
+            return int(np.clip(round(200 / steps_per_epoch), 1, 10))
         pretrained = "foundation" in self.bot.config
         steps, most = (300, 20) if pretrained else (3000, 100)
         return int(np.clip(round(steps / steps_per_epoch), 2, most))
@@ -105,24 +112,34 @@ class ChatbotModule(ToolModule[Any, ChatData]):
         return LossTerms((totals * batch["weight"]).sum(), (counts * batch["weight"]).sum())
 
     def score_batch(self, batch: Batch, ablation: str | None) -> Scored:
+        if self.bot.is_decoder:
+            return self._decoder_scores(batch)
         if self._latest is None or self._latest[0] is not batch:
             self._latest = batch, self.bot.encode(batch)
         read = self.bot.read(self._latest[1], batch["mask"], ablation)
         totals, counts = self.bot.losses_given(read, batch)
         return {"loss": totals, "tokens": counts, "text": self.bot.texts_given(read)}
 
+    def _decoder_scores(self, batch: Batch) -> Scored:
+        totals, counts = self.bot.target_losses(batch)
+        if self.is_fitting:
+            return {"loss": totals, "tokens": counts}
+        rows = zip(batch["ids"].tolist(), batch["starts"].tolist(), strict=True)
+        texts = self.bot.generate_ids(Ragged.of([ids[:start] for ids, start in rows]))
+        return {"loss": totals, "tokens": counts, "text": [text for (text,) in texts]}
+
     def measure(self, rows: Rows, split: str) -> Metrics:
-        loss = within(mean(rows["loss"], rows["tokens"]))
-        return text_metrics(reply_scores(self.data, rows, split)) | {"loss": loss}
+        written = text_metrics(reply_scores(self.data, rows, split)) if "text" in rows else {}
+        return written | {"loss": within(mean(rows["loss"], rows["tokens"]))}
 
     def row_scores(self, rows: Rows, split: str) -> Array:
+        if self.monitor == "loss":
+            return np.asarray(rows["loss"] / rows["tokens"].mean())
         return reply_scores(self.data, rows, split)[:, 1]
 
     def untrained_metrics(self, split: str) -> Metrics:
-        return self.evaluate(split, ["bypass" if self._untouched else None], shared=True)[0].metrics
-
-    def finish(self) -> None:
-        self.lora.merge()
+        ablation = "bypass" if self._untouched and not self.bot.is_decoder else None
+        return self.evaluate(split, [ablation], shared=True)[0].metrics
 
     def reporter(self) -> ChatReporter:
         return ChatReporter(self.bot, self.data, self.lora.settings, self._untouched)

@@ -28,7 +28,7 @@ def able_to_write(bot: Chatbot, data: ChatData, *, may_gain: bool) -> Chatbot:
     letters = sum(count for character, count in lost.items() if character.isalpha())
     is_foreign = letters > data.max_unknown_share * sum(map(len, data.training_replies()))
     stored = bot.config["tokenizer_json"]
-    if may_gain and not is_foreign and writable.can_gain_characters(stored):
+    if may_gain and not (is_foreign or bot.is_decoder) and writable.can_gain_characters(stored):
         gained = writable.with_every_character(stored, normalise=True)
         if _lost(StoredTokenizer(gained), data.training_replies()):
             gained = writable.with_every_character(stored, normalise=False)

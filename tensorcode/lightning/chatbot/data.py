@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Protocol
 
+from tensorcode.checks import Json
 from tensorcode.lightning.contract import Rows, ToolData
 from tensorcode.lightning.evaluation.generated_text import text_scores
 from tensorcode.networks.batches import Array
@@ -13,6 +14,8 @@ class ChatData(ToolData, Protocol):
 
     def training_texts(self) -> Iterator[list[str]]:
         """The texts of each record."""
+
+    def training_conversations(self) -> Iterator[list[Json]]: ...
 
     def training_replies(self) -> Iterator[str]: ...
 

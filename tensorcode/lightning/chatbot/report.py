@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tensorcode.agent.chat_template import PLAIN_TEMPLATE
 from tensorcode.checks import Json
 from tensorcode.lightning.chatbot.characters import GAINED
 from tensorcode.lightning.chatbot.data import ChatData, reply_scores
@@ -41,12 +42,28 @@ class ChatReporter(Reporter):
     def facts(self) -> Json:
         return {"lora": self.lora} if self.lora else {}
 
-    def notes(self) -> list[str]:
-        notes = [
+    def about_metrics(self) -> str:
+        return (
             "Replies are generated and unverified. F1 and exact match count words shared with the "
             "given reply, so they say little about open-ended chat. The `squad_` metrics ignore "
             "case, punctuation and articles, and suit only short answers to questions."
-        ]
+        )
+
+    def notes(self) -> list[str]:
+        notes = [self.about_metrics()]
+        if self.bot.is_decoder:
+            is_own = self.bot.config["chat_template"] != PLAIN_TEMPLATE
+            notes.append(
+                "The `tensorcode` 0.4 package refuses a Chatbot on a decoder. Prompts follow "
+                + ("the foundation's chat template." if is_own else "the form `role: text`.")
+            )
+        if self.bot.system:
+            notes.append(
+                "The artifact holds the system message that all training conversations share, and "
+                "uses it where a conversation has none."
+                + " The `tensorcode` 0.4 package leaves it out."
+                * (not self.bot.is_decoder)
+            )
         if self.bot.extras.get(GAINED):
             notes.append(
                 "The foundation's tokenizer could not write the training replies, so it has gained "

@@ -8,6 +8,7 @@ import numpy as np
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from tensorcode import checks
+from tensorcode.agent.turns import shared_system
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.lightning.chatbot.characters import able_to_write
@@ -24,6 +25,13 @@ _SAMPLED_REPLIES, _SAMPLED_TEXTS = 5_000, 200_000
 
 
 def starting_bot(start: Start, data: ChatData) -> Chatbot:
+    bot = _model(start, data)
+    if system := shared_system(data.training_conversations()):
+        bot.extras["system"] = system
+    return bot
+
+
+def _model(start: Start, data: ChatData) -> Chatbot:
     start.require_standard()
     settings = dict(start.model)
     if start.init_from:
@@ -50,7 +58,7 @@ def starting_bot(start: Start, data: ChatData) -> Chatbot:
 
 def _reply_tokens(bot: Chatbot, replies: Iterable[str]) -> int:
     """Room for nearly every reply: a model that learns from cut ones stops in mid-sentence."""
-    encoded = bot.tokenizer.encode(list(islice(replies, _SAMPLED_REPLIES)), _LONGEST_DEFAULT_REPLY)
+    encoded = bot.reply_tokens(list(islice(replies, _SAMPLED_REPLIES)), _LONGEST_DEFAULT_REPLY)
     usual = np.percentile([len(tokens.ids) for tokens in encoded], 99, method="higher")
     return -(-int(usual) // 32) * 32
 

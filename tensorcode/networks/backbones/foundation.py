@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -130,14 +131,21 @@ class Foundation:
     @property
     def width(self) -> int:
         """The hidden size."""
-        with quiet_transformers(self._refusal("AutoModel")) as library:
-            config = library.AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
-            return int(config.hidden_size)
+        with quiet_transformers(self._refusal("AutoModel")):
+            return int(self._config().hidden_size)
 
     @property
     def settings(self) -> Json:
         """Its `config.json`."""
         return checks.fields(read_json(self.folder / "config.json"), "config.json")
+
+    @property
+    def is_encoder_decoder(self) -> bool:
+        return bool(self._config().is_encoder_decoder)
+
+    def _config(self) -> Any:
+        with quiet_transformers(f"{self.repository} cannot be a foundation. The cause") as library:
+            return library.AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
 
     def load_model(self, auto_class: str, **config_overrides: Any) -> Any:
         """The pretrained model in float32, whatever was stored, from safetensors only.
@@ -188,11 +196,23 @@ class Foundation:
         advice = f"Choose {_kind(auto_class)}"
         return f"{self.repository} cannot be the foundation here. {advice}. The cause"
 
-    def tokenizer_fields(self, prefix: str = "") -> Json:
-        """`tokenizer_json` and `tokenizer_special_tokens`, as a configuration holds them."""
+    @cached_property
+    def _tokenizer(self) -> tuple[Any, Any]:
         with quiet_transformers(f"{self.repository} has no usable tokenizer") as library:
             tokenizer = library.AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
-            backend = tokenizer.backend_tokenizer
+            return tokenizer, tokenizer.backend_tokenizer
+
+    def chat_fields(self) -> Json:
+        """Its `chat_template`, which may be None, and the `end_ids` at which it stops writing."""
+        path = self.folder / "generation_config.json"
+        settings = checks.fields(read_json(path), path.name) if path.is_file() else self.settings
+        ends = settings.get("eos_token_id")
+        ends = ends if isinstance(ends, list) else [] if ends is None else [ends]
+        return {"chat_template": self._tokenizer[0].chat_template, "end_ids": ends}
+
+    def tokenizer_fields(self, prefix: str = "") -> Json:
+        """`tokenizer_json` and `tokenizer_special_tokens`, as a configuration holds them."""
+        tokenizer, backend = self._tokenizer
         if backend.get_vocab_size() <= len(tokenizer.all_special_tokens):
             raise InputError(f"{self.repository} has no tokenizer files; save them beside it")
         backend.no_padding()
