@@ -141,7 +141,11 @@ def test_a_run_learns_calls_and_keeps_its_system_message(folders, tmp_path, styl
     tools = [{"name": "free", "parameters": {"properties": {"disk": {}, "top": {}}}}]
     path = write_jsonl(tmp_path / "rows.jsonl", [{"messages": messages, "tools": tools}])
     settings = (f"foundation={folders[style]}", f"data.train={path}", f"data.val={path}")
-    settings += ("trainer.max_epochs=90", "trainer.check_val_every_n_epoch=90", "optimizer.lr=0.006")
+    settings += (
+        "trainer.max_epochs=90",
+        "trainer.check_val_every_n_epoch=90",
+        "optimizer.lr=0.006",
+    )
     settings += ("model.max_tokens=130", "gradient_checkpointing=true", "trainer.precision=32")
     record = train(tmp_path / "run", "tool=agent", *settings)
     before, after = record["baselines"]["untrained"], record["metrics"]["val"]
