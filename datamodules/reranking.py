@@ -104,7 +104,7 @@ class RerankingDataModule(RankingDataModule):
 
     def attach(self, tool: Ranker) -> None:
         self.load_records()
-        self.tool, self._lists = tool, {}
+        self.tool, self._lists, self._searched = tool, {}, {}
         opened: dict[str, _Corpus] = {}  # splits that share a corpus embed it once
         retriever = self._encoder and [
             tool.config["retrieval_encoder"],

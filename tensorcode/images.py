@@ -19,6 +19,7 @@ from tensorcode.limits import MAX_IMAGE_PIXELS
 
 # A closed list, since some of Pillow's other readers start outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
+_LONGEST = 64  # times the short side: a thin strip is squeezed, as scaling it up would fill memory
 #: A file, or the content of one.
 ImageFile = Path | bytes
 
@@ -68,7 +69,7 @@ def _opened(file: ImageFile) -> Iterator[Image.Image]:
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Turn upright, lay over white, convert to grey or RGB, and resize bicubically."""
+    """Turn upright, lay over white, convert to grey or RGB, and resize."""
 
     channels: int
     #: The height and width of every result. With None, an image keeps its shape.
@@ -76,6 +77,10 @@ class Preprocessing:
     #: Without a `size`, images are scaled only as far as these bounds on a side demand.
     smallest: int = 1
     largest: int = MAX_IMAGE_PIXELS
+    #: With it, an image keeps its shape as its shorter side is scaled to this, and the middle is
+    #: cropped to `size`.
+    short_side: int | None = None
+    resample: str = "bicubic"
 
     def decode(self, file: ImageFile) -> NDArray[np.uint8]:
         """Bytes [C, H, W]."""
@@ -86,9 +91,22 @@ class Preprocessing:
             image.draft(None, (detail, detail))  # JPEG need not decode what resizing would lose
             plain = _opaque(ImageOps.exif_transpose(image))
             plain = plain.convert("L" if self.channels == 1 else "RGB")
-            height, width = self.size or self._within_bounds(plain.height, plain.width)
-            pixels = np.array(plain.resize((width, height), Image.Resampling.BICUBIC))
-        return np.ascontiguousarray(pixels.reshape(height, width, -1).transpose(2, 0, 1))
+            (height, width), box = self.framing(plain.height, plain.width)
+            method = Image.Resampling[self.resample.upper()]
+            pixels = np.array(plain.resize((width, height), method).crop(box))
+        return np.ascontiguousarray(np.atleast_3d(pixels).transpose(2, 0, 1))
+
+    def framing(self, height: int, width: int) -> tuple[tuple[int, int], tuple[int, int, int, int]]:
+        """The size to which an image is scaled, and the left, top, right and bottom of the crop."""
+        kept = scaled = self.size or self._within_bounds(height, width)
+        if self.short_side:
+            longer = min(
+                self.short_side * max(height, width) // min(height, width),
+                _LONGEST * self.short_side,
+            )
+            scaled = (longer, self.short_side) if height > width else (self.short_side, longer)
+        top, left = ((whole - part) // 2 for whole, part in zip(scaled, kept, strict=True))
+        return scaled, (left, top, left + kept[1], top + kept[0])
 
     def decode_all(
         self, images: Sequence[tuple[str, str]], workers: int = 0

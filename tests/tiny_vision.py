@@ -1,4 +1,6 @@
-"""Tiny real CLIP and Idefics3 foundations with random weights."""
+"""Tiny real vision foundations with random weights."""
+
+import json
 
 import torch
 import transformers
@@ -17,6 +19,14 @@ TEMPLATE = (
     "{{ c.text if c.type == 'text' else '<image>' }}{% endfor %}<end_of_utterance>{% endfor %}"
     "{{ ' the :' if add_generation_prompt else '' }}"
 )
+_CONVOLUTIONS = {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [1, 1]}
+_CROPPING = {
+    "image_processor_type": "BitImageProcessor",
+    "size": {"shortest_edge": 20},
+    "crop_size": {"height": 16, "width": 16},
+}
+_SQUEEZING = {"image_processor_type": "ViTImageProcessor", "size": 16}
+_BY_SHARE = {"image_processor_type": "ConvNextImageProcessor", "size": 16, "crop_pct": 0.875}
 
 
 def _save(model_class, config, folder):
@@ -57,3 +67,21 @@ def idefics3(folder):
         pad_token_id=0,
     )
     return _save(transformers.Idefics3ForConditionalGeneration, config, folder)
+
+
+def backbone(folder, kind):
+    """Saved as the real one is: DINOv2 bare, ViT and ResNet under a classifier's head."""
+    layers = LAYERS | {"image_size": 16, "patch_size": 4, "initializer_range": 0.5}
+    model_class, settings, processor = {
+        "dinov2": (transformers.AutoModel, layers, _CROPPING),
+        "vit": (transformers.AutoModelForImageClassification, layers, _SQUEEZING),
+        "resnet": (transformers.AutoModelForImageClassification, _CONVOLUTIONS, _BY_SHARE),
+        "siglip": (
+            transformers.AutoModel,
+            {"vision_config": layers, "text_config": LAYERS},
+            _SQUEEZING,
+        ),
+    }[kind]
+    _save(model_class.from_config, transformers.AutoConfig.for_model(kind, **settings), folder)
+    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    return folder

@@ -1,5 +1,6 @@
 # @package _global_
-# `foundation` chooses the mode: null learns patches, CLIP ranks, Idefics3 (SmolVLM) writes.
+# `foundation` chooses the mode: null learns patches, a vision backbone (DINOv2, ViT, ResNet)
+# classifies, CLIP ranks, and Idefics3 (SmolVLM) writes.
 defaults:
   - /data: scenes
 
@@ -19,9 +20,11 @@ model:
   max_new_tokens: null  # language: 256
 loss:
   label_smoothing: null  # patches and CLIP: 0.1
-augment:  # patches
-  noise: null  # 0.5, as a share of each image's own spread
-  shift: null  # pixels; 1 for small patches, else 0
+abstain:  # backbone
+  precision: null  # the share of answered images that must be right; 0 never abstains
+augment:
+  noise: null  # patches: 0.5, as a share of each image's own spread
+  shift: null  # pixels; 1 for small patches, a 14th of the side for a tuned backbone, else 0
 lora:  # language
   rank: null
   alpha: null
@@ -32,3 +35,4 @@ module:
   noise: ${augment.noise}
   shift: ${augment.shift}
   lora: ${lora}
+  abstain: ${abstain}

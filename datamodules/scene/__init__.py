@@ -1,5 +1,6 @@
 """The DataModule of Scene: each distinct image is decoded and perceived once."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from tensorcode import checks
+from tensorcode.tools.scene.backbone import BackboneMode
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.images import Preprocessing
@@ -19,13 +22,14 @@ from tensorcode.tools.scene.language import LanguageMode
 from ..base import ToolDataModule
 from ..coverage import DEFAULT_UNKNOWN_LIMIT, checked_unknown_limit
 from ..labels import unseen
+from ..layouts.labels import label_key, read_label
 from ..layouts.scenes import SceneSource, image_digest, scene_records
 from ..reading import Source
 from ..reading.digests import Digests
 from ..record import Record
 from ..record_store import RecordSet, chunks
 from ..tables import TableWriter
-from .modes import LanguageTables, RankingTables
+from .modes import BackboneTables, LanguageTables, RankingTables
 
 #: A caption is ranked among at most this many.
 CAPTIONS_RANKED = 16
@@ -36,15 +40,53 @@ class SceneDataModule(ToolDataModule):
     """The table `images` has each distinct image, and a blank one last. See `modes.py`."""
 
     tool: Scene
-    mode: RankingTables | LanguageTables
+    mode: RankingTables | LanguageTables | BackboneTables
+    takes_corrections = True
 
     def __init__(
-        self, *sources: Any, max_unknown_share: float = DEFAULT_UNKNOWN_LIMIT, **options: Any
+        self,
+        *sources: Any,
+        max_unknown_share: float = DEFAULT_UNKNOWN_LIMIT,
+        unknown_label: object = None,
+        **options: Any,
     ) -> None:
         super().__init__(*sources, **options)
         self.max_unknown_share = checked_unknown_limit(max_unknown_share)
         self._captions: dict[str, list[str]] = {}
         self._digests = Digests()
+        self.unknown_label = _unknown_label(unknown_label)
+
+    def follow(self, extras: Json) -> None:
+        super().follow(extras)
+        name = "the artifact's column mapping"
+        stored = checks.fields(
+            checks.fields(extras.get("columns", {}), name).get("labels", {}), name
+        )
+        self.unknown_label = self.unknown_label or _unknown_label(stored.get("unknown"))
+
+    def column_mapping(self) -> Json:
+        unknown = {"labels": {"unknown": self.unknown_label}} if self.unknown_label else {}
+        return super().column_mapping() | unknown
+
+    def _is_class(self, label: str) -> bool:
+        return not self.unknown_label or label_key(label.lower()) != label_key(
+            self.unknown_label.lower()
+        )
+
+    def strata(self, split: str) -> Counter[str]:
+        return Counter({k: n for k, n in super().strata(split).items() if self._is_class(k)})
+
+    @property
+    def may_pool(self) -> bool:
+        return "val" not in self.sources and not self.fold
+
+    def training_folds(self, count: int) -> Array:
+        return self.fold_numbers(self.record_sets["train"], count)
+
+    def rows_shown(self, split: str, rows: Array, control: str) -> Array:
+        shown = self.encoded[split].tables["shown"]
+        firsts = np.unique(shown.array("own"), return_index=True)[1]
+        return np.asarray(firsts[shown.array(control)[rows]])
 
     def source(self, name: str, split: str, *, in_step: bool = False) -> SceneSource:
         source = SceneSource(name, split, self.columns, self.reading_options, in_step)
@@ -115,9 +157,16 @@ class SceneDataModule(ToolDataModule):
 
     def attach(self, tool: Scene) -> None:
         mode = tool.mode
-        self.mode = LanguageTables(mode) if isinstance(mode, LanguageMode) else RankingTables(tool)
+        if isinstance(mode, BackboneMode):
+            self.mode = BackboneTables(tool, self._is_class)
+        elif self.unknown_label:
+            raise InputError("data.unknown_label needs a vision backbone, such as DINOv2")
+        else:
+            self.mode = (
+                LanguageTables(mode) if isinstance(mode, LanguageMode) else RankingTables(tool)
+            )
         self.load_records()
-        if isinstance(self.mode, RankingTables):
+        if not isinstance(self.mode, LanguageTables):
             self.compare_labels([label["id"] for label in tool.extras.get("labels", ())])
         super().attach(tool)
         self.mode.refuse_unreadable(self.facts_by_split, self.max_unknown_share)
@@ -126,8 +175,10 @@ class SceneDataModule(ToolDataModule):
     def encoding_key(self) -> Any:
         foundation = self.mode.perceiver
         drawn_from = [self.seed, [records.identity for records in self.record_sets.values()]]
+        # What training adds to a classifier's extras does not change its features.
+        own = [self.tool.config, self.tool.default_inputs, self.unknown_label]
         return [
-            super().encoding_key(),
+            own if isinstance(self.mode, BackboneTables) else super().encoding_key(),
             foundation and weights_digest(foundation),
             "labels" in self.tool.extras or drawn_from,
         ]
@@ -197,3 +248,7 @@ class SceneDataModule(ToolDataModule):
     def _ranks_captions(self) -> bool:
         ranks = isinstance(self.mode, RankingTables) and "labels" not in self.tool.extras
         return ranks and any(map(self.strata, self.splits))
+
+
+def _unknown_label(value: object) -> str | None:
+    return None if value is None else read_label(value, "data.unknown_label")

@@ -1,6 +1,6 @@
 """What differs between Scene's modes in the data: perceiving, token tables and batches."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,8 @@ from torch import nn
 
 from tensorcode import checks
 from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.tools.scene.backbone import BackboneMode
 from tensorcode.files import blaming
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged, TokenRows
 from tensorcode.networks.layers import evaluating
@@ -144,6 +146,73 @@ class RankingTables:
 
     def notes(self, facts: Mapping[str, Json]) -> list[str]:
         return coverage_notes(facts)
+
+
+class BackboneTables:
+    """`rows` holds each record's label. A frozen backbone's images are kept as their features."""
+
+    images_at_once = 64
+
+    def __init__(self, tool: Scene, is_class: Callable[[str], bool]) -> None:
+        assert isinstance(tool.mode, BackboneMode)
+        self.tool, self.mode, self.is_class = tool, tool.mode, is_class
+        self.labels: list[Json] = tool.extras["labels"]
+        self._label_index = {label_key(label["id"]): n for n, label in enumerate(self.labels)}
+        backbone = tool.classifier.backbone
+        self.perceiver: nn.Module | None = backbone if backbone.frozen else None
+
+    def perceive(self, images: Sequence[Array]) -> tuple[list[list[int]], Sequence[Array]]:
+        if self.perceiver:
+            with evaluating(self.perceiver):
+                images = list(self.mode.features(list(map(torch.from_numpy, images))).cpu().numpy())
+        return [[] for _ in images], images
+
+    def target_index(self, record: Record) -> int:
+        """-1 for a label that the tool does not know."""
+        asked, own = record.inputs["question"], record.inputs.get("candidates", self.labels)
+        if own != self.labels or asked != self.tool.extras.get("question", asked):
+            raise InputError(
+                f"{record.place}: a vision backbone reads no text, so every record needs the "
+                "question and the labels that it was trained with"
+            )
+        return self._label_index.get(label_key(record.target), -1)
+
+    def write(self, examples: Examples, folder: Path) -> Json:
+        with TableWriter(folder / "rows.arrow") as rows:
+            for chunk in chunks(record for record, _ in examples):
+                rows.append(
+                    target=np.fromiter(map(self.target_index, chunk), np.int64),
+                    unknown=np.array([not self.is_class(r.target) for r in chunk], np.int8),
+                    weight=weights_of(chunk),
+                    cost=np.ones(len(chunk), np.int64),
+                )
+        return {}
+
+    def targets(self, indices: Array) -> Batch:
+        targets = torch.tensor(indices).unsqueeze(1)
+        return {
+            "target_index": targets.clamp(0),
+            "target_value": (targets >= 0).float(),
+            "target_mask": targets >= 0,
+            "candidate_mask": torch.ones(1, len(self.labels), dtype=torch.bool),
+        }
+
+    def collate(
+        self, tables: Tables, rows: Array, _: list[Array], images: list[Array], padding: Padding
+    ) -> Batch:
+        targets = self.targets(tables["rows"].array("target")[rows])
+        return targets | {"images": torch.from_numpy(np.stack(images))}
+
+    def batch_limits(self, splits: Iterable[Encoded]) -> tuple[int, int]:
+        """The most images in a batch, and in one for evaluation."""
+        most = 4_096 if self.perceiver else 8 if self.tool.device.type == "cpu" else 64
+        return most, most
+
+    def refuse_unreadable(self, facts: Mapping[str, Json], limit: float) -> None:
+        """It reads no text."""
+
+    def notes(self, facts: Mapping[str, Json]) -> list[str]:
+        return []
 
 
 class LanguageTables:

@@ -1,7 +1,10 @@
 """What the modules of Scene's modes share: the image controls."""
 
+from collections.abc import Mapping
 from typing import Any
 
+from tensorcode import checks
+from tensorcode.tools.scene.backbone import BackboneMode
 from tensorcode.errors import InputError
 from tensorcode.lightning.base import ToolModule
 from tensorcode.lightning.contract import Start
@@ -24,19 +27,30 @@ def refuse_settings(mode: str, **settings: object) -> None:
 
 
 class SceneModule(ToolModule[Scene, SceneData]):
-    """`SceneModule(tool)` is a `SceneRankingModule` or a `SceneLanguageModule`, as the tool is."""
+    """`SceneModule(tool)` is the subclass for the tool's mode."""
 
     tool_class = Scene
     predictor = ScenePredictor()
 
     def __new__(cls, tool: Scene | None = None, **_: Any) -> "SceneModule":
         from tensorcode.lightning.scene.language import SceneLanguageModule
+        from tensorcode.lightning.scene.photographs import PhotographModule
         from tensorcode.lightning.scene.ranking import SceneRankingModule
 
         if cls is SceneModule and tool is not None:
-            writes = isinstance(tool.mode, LanguageMode)
-            return super().__new__(SceneLanguageModule if writes else SceneRankingModule)
+            own = {LanguageMode: SceneLanguageModule, BackboneMode: PhotographModule}
+            return super().__new__(own.get(type(tool.mode), SceneRankingModule))
         return super().__new__(cls)
+
+    def __init__(
+        self, tool: Scene, *, abstain: Mapping[str, Any] | None = None, **options: Any
+    ) -> None:
+        super().__init__(tool, **options)
+        asked = checks.fields(abstain or {}, "abstain", optional=["precision"]).get("precision")
+        asked = tool.extras.get("abstain_precision") if asked is None else asked
+        self.precision_wanted = checks.number(asked or 0, "abstain.precision", 0, 0.9999)
+        if self.precision_wanted and not isinstance(tool.mode, BackboneMode):
+            raise InputError("abstain.precision needs a vision backbone, such as DINOv2")
 
     @classmethod
     def build_tool(cls, start: Start, data: SceneData) -> Scene:

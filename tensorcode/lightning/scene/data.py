@@ -13,6 +13,19 @@ from tensorcode.tools.scene import Scene
 
 
 class SceneData(ToolData, Protocol):
+    #: Whether the rows that were cut for validation are trained on too, and so judged by folds.
+    is_pooled: bool
+
+    @property
+    def may_pool(self) -> bool: ...
+
+    def pool(self) -> None: ...
+
+    def training_folds(self, count: int) -> Array: ...
+
+    def rows_shown(self, split: str, rows: Array, control: str) -> Array:
+        """For each row, one whose own image is what the control shows it."""
+
     @property
     def labels(self) -> list[str]: ...
 
@@ -39,5 +52,5 @@ def cases(tool: Scene, data: SceneData, split: str) -> Iterator[tuple[Case, Targ
 
 
 def description_scores(data: SceneData, rows: Rows, split: str) -> Array:
-    """Exact match and F1 [rows, 2] of what a Scene wrote."""
+    """The `text_scores` of what a Scene wrote."""
     return text_scores(rows["text"], ([r.target] for r in data.records(split, rows["row"])))

@@ -8,6 +8,10 @@ import torch
 from PIL import Image
 
 from tensorcode.checks import Json
+from tensorcode.errors import InputError
+from tensorcode.networks.batches import Array
+from tensorcode.networks.layers import evaluating
+from tensorcode.tools.scene.backbone import BackboneMode
 from tensorcode.files import blaming
 from tensorcode.images import embedded, png
 from tensorcode.lightning.contract import Example
@@ -16,6 +20,7 @@ from tensorcode.tools.scene import DEFAULT_QUESTION, Scene
 from tensorcode.tools.scene.language import LanguageMode
 
 _PIXELS_AT_ONCE = 2**27
+_IMAGES_AT_ONCE = 256
 
 
 class ScenePredictor(Predictor[Scene]):
@@ -28,6 +33,27 @@ class ScenePredictor(Predictor[Scene]):
         for start in range(0, len(records), count):
             receipts += tool.predict_batch(scene_inputs(tool, records[start : start + count]))
         return brief(receipts)
+
+    def unbiased_vectors(self, tool: Scene, records: Sequence[Example]) -> Array | None:
+        """A tuned backbone has learnt its images' labels, wrong ones too, so its origin is used."""
+        if not isinstance(tool.mode, BackboneMode):
+            raise InputError(
+                "`tensorcode review` needs a Scene on a vision backbone, such as DINOv2"
+            )
+        origin = tool.config.get("foundation_source", {})
+        if tool.extras.get("was_tuned") and origin.get("revision"):
+            where = {"revision": origin["revision"], "image_size": tool.config["image_size"]}
+            tool = Scene.from_foundation(origin["repo_id"], labels=["a", "b"], **where).to(
+                tool.device
+            )
+        assert isinstance(tool.mode, BackboneMode)
+        parts = []
+        for first in range(0, len(records), _IMAGES_AT_ONCE):
+            some = [(r.inputs["image"], r.place) for r in records[first : first + _IMAGES_AT_ONCE]]
+            images = list(map(torch.from_numpy, tool.preprocessing.decode_all(some)))
+            with evaluating(tool):
+                parts.append(tool.mode.features(images).cpu().numpy())
+        return np.concatenate(parts)
 
     def reproduces(self, tool: Scene, prediction: Json, row: Mapping[str, Any]) -> bool:
         if isinstance(tool.mode, LanguageMode):

@@ -16,6 +16,7 @@ from tensorcode.lightning.evaluation.choices import choice_metrics, choice_resul
 from tensorcode.lightning.fitting.optimization import Optimization
 from tensorcode.lightning.metrics import Metrics
 from tensorcode.lightning.scene import SceneModule, refuse_settings
+from tensorcode.lightning.scene.augmentation import shifted
 from tensorcode.lightning.scene.data import cases
 from tensorcode.lightning.scene.report import RankingReporter
 from tensorcode.networks.batches import Array, Batch, LossTerms
@@ -74,7 +75,7 @@ class SceneRankingModule(SceneModule):
         """Never mirrored or recoloured, since a description may speak of sides and colours."""
         is_fine = images[0, 0].numel() > 8 * self.tool.rank.patch_size**2
         if reach := int(is_fine) if self.shift is None else self.shift:
-            images = _shifted(images, reach)
+            images = shifted(images, reach)
         pixels = unit_pixels(images, torch.float32)
         if not self.noise:
             return pixels
@@ -109,15 +110,3 @@ class SceneRankingModule(SceneModule):
 
     def reporter(self) -> RankingReporter:
         return RankingReporter(self.tool, self.data, self.workspace_ablation)
-
-
-def _shifted(images: Tensor, reach: int) -> Tensor:
-    """Each image moved by up to `reach` pixels along each axis, with its edge repeated."""
-    count, channels, height, width = images.shape
-    moves = torch.randint(-reach, reach + 1, (2, count, 1), device=images.device)
-    rows, columns = (
-        (torch.arange(side, device=images.device) + move).clamp(0, side - 1)
-        for side, move in zip((height, width), moves, strict=True)
-    )
-    places = (rows.unsqueeze(2) * width + columns.unsqueeze(1)).view(count, 1, -1)
-    return images.flatten(2).gather(2, places.expand(-1, channels, -1)).view(images.shape)

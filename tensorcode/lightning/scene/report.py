@@ -20,6 +20,7 @@ from tensorcode.tools.scene.language import LanguageMode
 _PICTURES_OF_EACH_KIND = 6
 
 _PICTURES = 8
+_NO_LABEL = {"id": "(another)", "text": "none of its labels"}
 
 
 @dataclass
@@ -61,7 +62,7 @@ class RankingReporter(SceneReporter):
 
     def details(self, rows: Rows, split: str) -> Details:
         named = [
-            (case.candidates[truth], case.candidates[choice])
+            (case.candidates[truth] if truth >= 0 else _NO_LABEL, case.candidates[choice])
             for (case, _), truth, choice in zip(
                 cases(self.tool, self.data, split), rows["truth"], rows["choice"], strict=True
             )
@@ -105,6 +106,28 @@ class RankingReporter(SceneReporter):
                 "The vocabulary in `tensorcode_config.json` holds words from the training data."
             )
         return [*notes, *super().notes()]
+
+
+@dataclass
+class PhotographReporter(RankingReporter):
+    linear: Json
+
+    def _picture(self, record: Any, truth: Json, choice: Json) -> tuple[bytes, str]:
+        verdict = "right" if choice is truth else f"wrong: {truth['text']}"
+        pixels = scene_inputs(self.tool, [record])[0]["pixels"]
+        return plain_picture(pixels), f"{choice['text']} ({verdict})"
+
+    def facts(self) -> Json:
+        return super().facts() | self.linear
+
+    def notes(self) -> list[str]:
+        height, width = self.tool.config["image_size"]
+        return [
+            "It tells only the labels that it was trained on, and the `tensorcode` 0.4 package "
+            "refuses it. Probabilities have a temperature fitted on held-out images.",
+            f"Each image is scaled and cropped to {height} × {width} as its foundation's were.",
+            super(RankingReporter, self).notes()[0],
+        ]
 
 
 @dataclass

@@ -1,6 +1,7 @@
-"""The Scene that a run starts from: new patches, CLIP, Idefics3 or an earlier artifact."""
+"""The Scene that a run starts from: new patches, a foundation or an earlier artifact."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,14 @@ from tensorcode.lightning.scene.patch_grid import fine_grid, prefers_coarse_patc
 from tensorcode.limits import MAX_IMAGE_SIDE
 from tensorcode.networks.backbones.foundation import Foundation
 from tensorcode.networks.scene.ranker import ClipRanker, PatchRanker
-from tensorcode.text.vocabulary import build_vocabulary
+from tensorcode.text.vocabulary import build_vocabulary, shared_vocabulary
 from tensorcode.tools.scene import DEFAULT_QUESTION, Scene, model_type
+from tensorcode.tools.scene.backbone import BackboneMode
 from tensorcode.tools.scene.language import LanguageMode
 from tensorcode.tools.scene.ranking import DEFAULTS, RankingMode
 
+#: The key in a tool's extras until its linear classifier has been fitted.
+UNFITTED = "pending_linear_start"
 _VOCABULARY_SIZE = 50_000
 _PATCH_DIMENSIONS = 64
 _PROBED_IMAGES = 1_000
@@ -41,8 +45,19 @@ def starting_scene(start: Start, data: SceneData) -> Scene:
         tool = _patch_scene(settings, size, data)
     elif model_type(source := Foundation.find(start.foundation, revision=start.revision)) == "clip":
         tool = _clip_scene(start.foundation, source, settings, data)
+    elif model_type(source) == "backbone":
+        if settings:
+            raise InputError(f"model.{next(iter(settings))} has no effect on a vision backbone")
+        where = {"revision": source.revision, "image_size": size}
+        names = [label["id"] for label in _shared_labels(data)]
+        tool, size = Scene.from_foundation(start.foundation, labels=names, **where), None  # type: ignore[arg-type]
+        tool.extras["labels"] = _shared_labels(data)
     else:
         tool = _language_scene(start.foundation, source, settings)
+    if isinstance(tool.mode, BackboneMode):
+        if size:
+            raise InputError("init_from brings its own model: leave model.image_size unset")
+        return _classifier(tool, start, data)
     _set_freezing(tool, start.freeze_foundation)
     _record_size(tool, size, data)
     questions = _questions(data)
@@ -50,6 +65,45 @@ def starting_scene(start: Start, data: SceneData) -> Scene:
         (tool.extras["question"],) = questions
     if isinstance(tool.mode, RankingMode):
         _add_labels(tool, tool.mode, data)
+    return tool
+
+
+def _shared_labels(data: SceneData) -> list[Json]:
+    """The classes, or else the candidates that every training record has."""
+    own = [record.inputs.get("candidates") for record in data.records("train")]
+    labels = own[0] or [{"id": name, "text": name} for name in data.labels]
+    if len(_questions(data)) > 1 or not labels or own.count(own[0]) < len(own):
+        raise InputError(
+            "a vision backbone reads no text, so every record needs the same question and the "
+            "same labels. To rank descriptions that vary, choose a CLIP foundation"
+        )
+    if len(labels) < 2:
+        raise InputError(
+            f"every training image has the label {labels[0]['id']!r:.60}; at least two are needed"
+        )
+    return labels
+
+
+def _classifier(tool: Scene, start: Start, data: SceneData) -> Scene:
+    given, extras, network = _shared_labels(data), tool.extras, tool.classifier
+    known = {label["id"] for label in extras["labels"]}
+    new = [label for label in given if label["id"] not in known]
+    extras["labels"], (extras["question"],) = extras["labels"] + new, _questions(data)
+    network.add_labels(len(new))
+    tool.config["label_count"] += len(new)
+    if start.freeze_foundation is not None:
+        tool.config["freeze_foundation"] = start.freeze_foundation
+        network.backbone.freeze(start.freeze_foundation)
+    extras.pop("confidence", None)
+    # A fit from nothing would throw away whatever an earlier Scene knows and the data does not.
+    if start.has_earlier_data and len(given) == len(extras["labels"]):
+        extras[UNFITTED] = True
+        if network.backbone.frozen and data.may_pool and not start.asks_for_steps:
+            data.pool()
+    elif len(given) < len(extras["labels"]) and not start.may_forget:
+        raise start.forgetting("it lacks some of its labels")
+    if counts := data.strata("train"):
+        extras["majority_label"] = counts.most_common(1)[0][0]
     return tool
 
 
@@ -81,11 +135,16 @@ def _questions(data: SceneData) -> set[str]:
     return {record.inputs.get("question", DEFAULT_QUESTION) for record in data.records("train")}
 
 
-def _training_texts(data: SceneData) -> Iterator[str]:
-    for record in data.records("train"):
-        yield record.inputs.get("question", DEFAULT_QUESTION)
+def _vocabulary(data: SceneData, size: int) -> list[str]:
+    def texts_of(record: Any) -> list[str]:
         own = [candidate["text"] for candidate in record.inputs.get("candidates", ())]
-        yield from own or [record.target]
+        return [record.inputs.get("question", DEFAULT_QUESTION), *(own or [record.target])]
+
+    records = map(texts_of, data.records("train"))
+    if data.as_in_0_2:  # its checkpoints mean nothing under another vocabulary
+        return build_vocabulary(chain.from_iterable(records), size)
+    labels = [label_text(name, has_foundation=False) for name in data.labels]
+    return shared_vocabulary(records, size, labels)
 
 
 def _patch_scene(settings: Json, size: tuple[int, int] | None, data: SceneData) -> Scene:
@@ -105,7 +164,7 @@ def _patch_scene(settings: Json, size: tuple[int, int] | None, data: SceneData) 
     if "patch_size" not in settings and one_question:
         patch *= 1 + prefers_coarse_patches(pixels, [_answer(record) for record in records], patch)
     chosen = {
-        "vocabulary": build_vocabulary(_training_texts(data), words),
+        "vocabulary": _vocabulary(data, words),
         "dimensions": _PATCH_DIMENSIONS,
         # Slots can look for what a question asks about only once they have read it.
         "steps": 1 if one_question else 2,

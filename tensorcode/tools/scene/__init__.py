@@ -1,8 +1,8 @@
-"""The Scene: ranks descriptions of an image, or describes it in words."""
+"""The Scene: ranks descriptions of an image, classifies it, or describes it in words."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,7 +20,9 @@ from tensorcode.networks.scene.ranker import unit_pixels
 from tensorcode.networks.workspace import checked_ablation
 from tensorcode.tools.base import PretrainedModule, refuse_context
 from tensorcode.tools.ranking_inputs import checked_candidates
-from tensorcode.tools.scene import language, ranking
+from tensorcode.tools.scene import backbone, language, ranking
+from tensorcode.tools.scene.backbone import BackboneMode
+from tensorcode.tools.confidence import Confidence
 from tensorcode.tools.scene.inputs import View, checked_view, pixel_bounds
 from tensorcode.tools.scene.language import LanguageMode
 from tensorcode.tools.scene.processor import digests, processor_files
@@ -32,19 +34,22 @@ DEFAULT_QUESTION = "What does the image show?"
 
 
 class Scene(PretrainedModule):
-    """Its configuration chooses the mode: learned patches, CLIP perception, or language."""
+    """Its configuration chooses the mode: learned patches, CLIP, a vision backbone, or language."""
 
     ranking_fields = ranking.FIELDS
     language_fields = language.FIELDS
-    config_fields = frozenset({*ranking_fields, *language_fields})
+    config_fields = frozenset({*ranking_fields, *language_fields, *backbone.FIELDS})
 
     def __init__(self, config: Inputs, assets: Mapping[str, bytes] | None = None) -> None:
         """`assets` are CLIP's tokenizer or the language processor, by their artifact names."""
         super().__init__(config)
-        self.mode: RankingMode | LanguageMode
+        self.mode: RankingMode | LanguageMode | BackboneMode
         if self.config.get("mode") == "language":
             self.mode = LanguageMode(self.config, assets or {})
             self.language = self.mode.network
+        elif self.config.get("architecture_version") == backbone.ARCHITECTURE_VERSION:
+            self.mode = BackboneMode(self.config)
+            self.classifier = self.mode.network
         else:
             self.mode = RankingMode(self.config, assets or {})
             self.rank = self.mode.network
@@ -60,6 +65,10 @@ class Scene(PretrainedModule):
         checks.text(self.extras.get("question", DEFAULT_QUESTION), "extras.question")
         if "labels" in self.extras:
             checked_candidates(self.extras["labels"], "extras.labels")
+        if isinstance(self.mode, BackboneMode):
+            count = self.config["label_count"]
+            checks.items(self.extras.get("labels"), "extras.labels", count, count)
+            Confidence.read(self.extras)
         _ = self.preprocessing
 
     @classmethod
@@ -71,8 +80,10 @@ class Scene(PretrainedModule):
         local_files_only: bool = False,
         **options: Any,
     ) -> Self:
-        """Copy CLIP, which stays frozen; the workspace and the head start random."""
+        """Copy CLIP, or a vision backbone, which needs `labels=[…]`. The head starts random."""
         source = Foundation.find(repo_id, revision=revision, local_files_only=local_files_only)
+        if model_type(source) == "backbone":
+            return cls._on_backbone(source, **options)
         clip = _model(source, "clip", "AutoModel")
         tokenizer = source.tokenizer_fields()["tokenizer_json"].encode()
         side = clip.config.vision_config.image_size
@@ -86,6 +97,22 @@ class Scene(PretrainedModule):
         }
         tool = cls(config | options, {ranking.TOKENIZER: tokenizer})
         tool.get_submodule("rank.foundation").load_state_dict(clip.state_dict())
+        return tool
+
+    @classmethod
+    def _on_backbone(
+        cls,
+        source: Foundation,
+        labels: Sequence[str] | None = None,
+        image_size: Sequence[int] | None = None,
+        **options: Any,
+    ) -> Self:
+        named = [{"id": name, "text": name} for name in checks.texts(labels, "labels", 2)]
+        config, model = backbone.pretrained_backbone(source, image_size)
+        own = {"label_count": len(named), "foundation_source": _provenance(source)}
+        tool = cls(config | own | options)
+        tool.classifier.backbone.model.load_state_dict(model.state_dict())
+        tool.extras |= {"labels": checked_candidates(named, "labels"), "question": DEFAULT_QUESTION}
         return tool
 
     @classmethod
@@ -126,6 +153,8 @@ class Scene(PretrainedModule):
     @property
     def preprocessing(self) -> Preprocessing:
         """How image files become this tool's pixels; a training run records the size."""
+        if isinstance(self.mode, BackboneMode):
+            return self.mode.preprocessing
         channels, smallest, largest = pixel_bounds(self.config)
         if "image_size" not in self.extras:
             return Preprocessing(channels, None, smallest, largest)
@@ -145,7 +174,12 @@ class Scene(PretrainedModule):
     ) -> Json:
         """Rank the candidates or, in language mode, interpret the image. Returns the receipt."""
         refuse_context(context)
-        return self.mode.receipts([self.view_of(inputs)], checked_ablation(workspace_ablation))[0]
+        return self._receipts([self.view_of(inputs)], checked_ablation(workspace_ablation))[0]
+
+    def _receipts(self, views: Sequence[View], ablation: str | None) -> list[Json]:
+        if isinstance(self.mode, BackboneMode):
+            return self.mode.receipts(views, ablation, self.extras)
+        return self.mode.receipts(views, ablation)
 
     def predict(self, inputs: Inputs, **options: Any) -> Json:
         receipt: Json = self(inputs, **options)
@@ -167,7 +201,7 @@ class Scene(PretrainedModule):
                 views.append(self.view_of(one))
         ablation = checked_ablation(workspace_ablation)
         if max_new_tokens is None:
-            return self.mode.receipts(views, ablation)
+            return self._receipts(views, ablation)
         return self._language_mode().receipts(views, ablation, max_new_tokens)
 
     def interpret(
@@ -183,6 +217,8 @@ class Scene(PretrainedModule):
 
     def loss(self, inputs: Inputs, targets: object) -> Tensor:
         """For a candidate's id or index or, in language mode, for the wanted text."""
+        if isinstance(self.mode, BackboneMode):
+            return self.mode.loss(self.view_of(inputs), targets, self.extras)
         return self.mode.loss(self.view_of(inputs), targets)
 
     def view_of(self, inputs: Inputs) -> View:
@@ -198,14 +234,17 @@ class Scene(PretrainedModule):
 
 
 def model_type(source: Foundation) -> str:
-    """`clip` or `idefics3`: the two kinds of foundation that a Scene can own."""
-    kind = checks.fields(read_json(source.folder / "config.json"), "config.json").get("model_type")
-    if kind not in ("clip", "idefics3"):
+    """`clip`, `idefics3` or `backbone`: the kinds of foundation that a Scene can own."""
+    kind = source.settings.get("model_type")
+    if kind in ("clip", "idefics3"):
+        return str(kind)
+    if source.is_encoder_decoder or not {"num_channels", "vision_config"} & source.settings.keys():
         raise InputError(
-            f"{source.repository} is a {kind} model. A Scene needs CLIP, to rank descriptions, "
-            "or Idefics3 (such as SmolVLM), to write them"
+            f"{source.repository} is a {kind} model. A Scene needs a vision backbone (such as "
+            "DINOv2), to classify images, CLIP, to rank descriptions, or Idefics3 (such as "
+            "SmolVLM), to write them"
         )
-    return str(kind)
+    return "backbone"
 
 
 def _model(source: Foundation, kind: str, auto_class: str) -> Any:

@@ -27,6 +27,11 @@ def pixel_bounds(config: Json) -> tuple[int, int, int]:
     return config.get("in_channels", 3), config.get("patch_size", 1), config["max_image_size"]
 
 
+def per_channel(config: Json, name: str, channels: int, minimum: float) -> list[float]:
+    values = checks.items(config[name], name, channels, channels)
+    return [checks.number(value, name, minimum) for value in values]
+
+
 def checked_view(inputs: object, config: Json, defaults: Json) -> View:
     """`defaults` may supply the question and the candidates."""
     ranks = config.get("mode") != "language"

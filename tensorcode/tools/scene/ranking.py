@@ -21,7 +21,7 @@ from tensorcode.text.tokenizer import StoredTokenizer, Tokens
 from tensorcode.text.vocabulary import FOUNDATION_VOCABULARY, Vocabulary, refuse_unmatchable
 from tensorcode.tools.base import fill_defaults
 from tensorcode.tools.ranking_inputs import candidate_index
-from tensorcode.tools.scene.inputs import View
+from tensorcode.tools.scene.inputs import View, per_channel
 
 DEFAULTS = {
     "dimensions": 32,
@@ -186,11 +186,6 @@ def _clip_parts(config: Json, assets: Mapping[str, bytes]) -> tuple[StoredTokeni
     return tokenizer, ClipRanker(
         *_checked_sizes(config),
         clip,
-        mean=_per_channel(config, "image_mean", -1e6),
-        spread=_per_channel(config, "image_std", 1e-6),
+        mean=per_channel(config, "image_mean", config["in_channels"], -1e6),
+        spread=per_channel(config, "image_std", config["in_channels"], 1e-6),
     )
-
-
-def _per_channel(config: Json, name: str, minimum: float) -> list[float]:
-    values = checks.items(config[name], name, config["in_channels"], config["in_channels"])
-    return [checks.number(value, name, minimum) for value in values]
