@@ -8,7 +8,12 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_TOKENS
 from tensorcode.networks.backbones.encoder import TextEncoder
-from tensorcode.networks.backbones.foundation import Foundation, build_model, max_positions
+from tensorcode.networks.backbones.foundation import (
+    Foundation,
+    build_model,
+    ignores_left_padding,
+    max_positions,
+)
 from tensorcode.networks.rankers.standard import RankerNetwork
 from tensorcode.text.tokenizer import StoredTokenizer
 from tensorcode.text.vocabulary import FOUNDATION_VOCABULARY, Vocabulary
@@ -67,15 +72,14 @@ def _foundation_parts(config: Json) -> tuple[StoredTokenizer, TextEncoder]:
     fill_defaults(config, {"vocabulary": FOUNDATION_VOCABULARY, "freeze_foundation": True})
     checks.fields(config, "a configuration with a foundation", ["tokenizer_json"])
     tokenizer = StoredTokenizer(config["tokenizer_json"], config.get("tokenizer_special_tokens"))
-    if tokenizer.pads_left:
+    model = build_model("AutoModel", config["foundation_config"])
+    if tokenizer.pads_left and not ignores_left_padding(model, tokenizer.pad_id):
         raise InputError(
             "tokenizer_json pads on the left, which makes a text's encoding depend on the other "
             'texts of the call; set its "padding" to null'
         )
     frozen = checks.boolean(config["freeze_foundation"], "freeze_foundation")
-    return tokenizer, TextEncoder(
-        build_model("AutoModel", config["foundation_config"]), frozen=frozen
-    )
+    return tokenizer, TextEncoder(model, frozen=frozen)
 
 
 ARCHITECTURES = {
