@@ -1,4 +1,4 @@
-"""Columns of numbers and of uneven rows: written as a stream, then memory-mapped by `datasets`."""
+"""Columns of numbers and of uneven rows: written as a stream, then memory-mapped."""
 
 import shutil
 import tempfile
@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from datasets import Dataset
 
 from tensorcode.networks.batches import Array, Ragged, offsets_of
 
@@ -53,15 +52,28 @@ class TableWriter:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _column(self, name: str) -> pa.Array:
-        kind, data = self._types[name], pa.memory_map(str(self._scratch / name)).read_buffer()
-        values = pa.Array.from_buffers(
-            pa.from_numpy_dtype(kind), data.size // kind.itemsize, [None, data]
-        )
+        data = pa.memory_map(str(self._scratch / name)).read_buffer()
+        values = _as_arrow(data, self._types[name])
         if name not in self._lengths:
             return values
+        offsets = offsets_of(np.concatenate(self._lengths[name]))
         return pa.LargeListArray.from_arrays(
-            offsets_of(np.concatenate(self._lengths[name])), values
+            _as_arrow(pa.py_buffer(offsets), offsets.dtype), values
         )
+
+
+# Arrow's own conversions import pandas, which takes longer than a small table's whole fit.
+def _as_arrow(data: pa.Buffer, kind: np.dtype[Any]) -> pa.Array:
+    return pa.Array.from_buffers(
+        pa.from_numpy_dtype(kind), data.size // kind.itemsize, [None, data]
+    )
+
+
+def _as_numpy(column: pa.Array) -> Array:
+    kind = {"float": "f4", "double": "f8", "halffloat": "f2"}.get(
+        str(column.type), str(column.type)
+    )
+    return np.frombuffer(column.buffers()[1] or b"", kind, len(column))
 
 
 class Table:
@@ -69,21 +81,21 @@ class Table:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.dataset = Dataset.from_file(str(path))
+        batch = pa.ipc.open_stream(pa.memory_map(str(path))).read_next_batch()
+        self._rows: int = batch.num_rows
         self._arrays: dict[str, Array] = {}
         self._raggeds: dict[str, Ragged] = {}
-        for name in self.dataset.column_names:
-            (column,) = self.dataset.data.column(name).chunks
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
             if pa.types.is_large_list(column.type):
-                self._raggeds[name] = Ragged(column.values.to_numpy(), column.offsets.to_numpy())
+                self._raggeds[name] = Ragged(_as_numpy(column.values), _as_numpy(column.offsets))
             else:
-                self._arrays[name] = column.to_numpy()
+                self._arrays[name] = _as_numpy(column)
 
     def __reduce__(self) -> tuple[type[Self], tuple[Path]]:
         return type(self), (self.path,)  # a worker maps the file again
 
     def __len__(self) -> int:
-        return len(self.dataset)
+        return self._rows
 
     def array(self, name: str) -> Array:
         return self._arrays[name]

@@ -21,7 +21,7 @@ status = subprocess.call(sys.argv[1:])
 print("\\n", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
 sys.exit(status)"""
 _TIMED_RUN = """
-from tensorcode.experiments.interpreter import tune_interpreter
+from tensorcode.experiments.processes.interpreter import tune_interpreter
 tune_interpreter()
 from tensorcode.experiments.benchmarks.timed_run import main
 main()"""

@@ -19,7 +19,8 @@ class Workload(NamedTuple):
 def compare_training(bench: Bench, work: Workload, train: Path, held_out: Path) -> Comparison:
     loop = {"steps": work.steps, "warmup": work.steps // 3}
     # The reference has no regularisers of its own.
-    plain = ["loss.token_dropout=0", *["loss.label_smoothing=0"] * (work.tool != "Planner")]
+    of_choices = ["loss.label_smoothing=0", "model.linear_start=false"]
+    plain = ["loss.token_dropout=0", *of_choices * (work.tool != "Planner")]
     data = [f"data.train={train}", f"data.val={held_out}", f"batch_size={work.batch_size}"]
     ours = bench.train([f"tool={work.tool.lower()}", *data, *plain, *work.settings], **loop)
     spec = {"tool": work.tool, "artifact": ours.results["artifact"], "records": train}

@@ -6,7 +6,7 @@ from .harness import Comparison, Timing
 
 HEADER = [
     *("Task", "Unit", "Ours /s", "Best peer", "Peer /s", "Ratio"),
-    *("Whole s (peer)", "Peak MB (peer)", "Matrix rate"),
+    *("Whole s (peer)", "Peak MB (peer)", "Matrix rate", "Accuracy (peer)"),
 ]
 
 
@@ -25,11 +25,15 @@ def row_of(rounds: Sequence[Comparison]) -> list[str]:
         theirs = f" ({_figure(getattr(peer, field))})" if peer else ""
         return _figure(getattr(ours, field)) + theirs
 
+    accuracies = [
+        f"{t.results['accuracy']:.1%}" for t in (ours, peer) if t and "accuracy" in t.results
+    ]
     share = ours.results.get("matrix_share")
     return [
         *(middle.task, middle.unit, _figure(ours.rate), name),
         *((_figure(peer.rate), ratio) if peer else ("", "")),
         *(beside("seconds"), beside("peak_megabytes"), f"{share:.1%}" if share else ""),
+        "{} ({})".format(*accuracies) if len(accuracies) == 2 else "",
     ]
 
 

@@ -88,6 +88,7 @@ class Reviewer:
         if not self.several and (odd := np.flatnonzero(columns.lengths != 1)).size:
             raise InputError(f"{records[odd[0]].place}: this tool gives each row exactly one label")
         targets = sparse_rows(columns, np.ones(len(columns.values)), len(names))
+        examples, folds = Examples(features, targets, np.ones(len(records), "f")), None
         if len(records) < _ROWS_A_LABEL * len(names) and not self._was_trained_on_input():
             self.method = "Too few rows to cross-validate: the artifact itself judged them."
             found = [
@@ -98,11 +99,10 @@ class Reviewer:
             reads = "encodings" if isinstance(features, np.ndarray) else "words"
             self.method = f"Each row was judged by linear models on {reads}, fitted without it."
             folds = self.data.folds_of(records, _FOLDS)
-            examples = Examples(features, targets, np.ones(len(records), "f"))
             scores = review.held_out_scores(examples, basis, folds, self.several)
         doubt = doubts(scores, targets, self.several)
-        rows = []
-        for row in np.argsort(-doubt, kind="stable")[: self.settings.count]:
+        rows, suspicion = [], review.suspicion(scores, examples, folds, self.several)
+        for row in np.argsort(-suspicion, kind="stable")[: self.settings.count]:
             best = [names[n] for n in np.flatnonzero(scores[row] > 0)] if self.several else None
             suggestion = best or names[scores[row].argmax()]
             reason = "likely wrong" if doubt[row] > 0 else "close call"

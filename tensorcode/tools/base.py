@@ -68,6 +68,10 @@ class PretrainedModule(nn.Module):
         loss: Tensor = self.loss(inputs, targets)  # type: ignore[operator]
         return loss
 
+    def steady_parameters(self) -> list[nn.Parameter]:
+        """Those that `training.Trainer` freezes, as a step on one example would move all others."""
+        return []
+
     def assets(self) -> dict[str, bytes]:
         """Files to save beside the weights, by relative name."""
         return {}

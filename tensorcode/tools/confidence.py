@@ -18,7 +18,7 @@ _LARGEST_ODDS = 50.0
 
 @dataclass(frozen=True)
 class Confidence:
-    """A logistic function of two signals. As it starts, it is the top probability."""
+    """A logistic function of two signals, at most the top probability. It starts as just that."""
 
     of_similarity: float = 0.0
     of_odds: float = 1.0
@@ -33,7 +33,8 @@ class Confidence:
 
     def __call__(self, signals: Tensor) -> Tensor:
         similarity, odds = signals.unbind(1)
-        return (similarity * self.of_similarity + odds * self.of_odds + self.bias).sigmoid()
+        fitted = similarity * self.of_similarity + odds * self.of_odds + self.bias
+        return torch.minimum(fitted, odds).sigmoid()
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from tensorcode import checks
 from tensorcode.artifacts.weights import is_loading
@@ -115,6 +115,14 @@ class Ranker(PretrainedModule):
         self.extras.pop("label_centres", None)
         if centres is not None:
             self.extras["label_centres"] = centres_as_text(centres)
+
+    def steady_parameters(self) -> list[nn.Parameter]:
+        """A linear classifier learns in its words' votes, or in its labels' vectors."""
+        network = self.rank
+        if self.label_centres is None or not network.score.is_dot_product():
+            return []
+        learning = network.candidate if network.foundation else network.encode
+        return [p for p in network.parameters() if p is not learning.module.weight]
 
     def after_load(self) -> None:
         _ = self.labels, self.label_centres

@@ -48,6 +48,9 @@ class Trainer:
         """Put the tool in training mode. Without `optimizer`, use SGD at the rate `lr`."""
         if not isinstance(tool, PretrainedModule):
             raise TypeError(f"tool must be a PretrainedModule, not {type(tool).__name__}")
+        if not isinstance(optimizer, Optimizer):
+            for parameter in tool.steady_parameters():
+                parameter.requires_grad_(False)
         if optimizer is None:
             optimizer = torch.optim.SGD(_trainable(tool), lr=checks.number(lr, "lr", 0))
         elif callable(optimizer):
@@ -86,13 +89,27 @@ class Trainer:
         self.steps += 1
         return loss.item()
 
-    def fit(self, experiences: Iterable[Experience], *, epochs: int = 1) -> list[float]:
-        """Step through the experiences in order, and return every loss."""
+    def fit(
+        self, experiences: Iterable[Experience], *, epochs: int = 1, keep: Iterable[Experience] = ()
+    ) -> list[float]:
+        """Step through the experiences in order, and return every loss.
+
+        Args:
+            experiences: The feedback to learn.
+            epochs: How often to go through it.
+            keep: Earlier feedback. A step on one of these, in turn, follows each of the others, so
+                that the tool does not forget them. Their losses are not returned.
+        """
         epochs = checks.integer(epochs, "epochs")
-        experiences = checks.items(list(experiences), "experiences", minimum=1)
-        for experience in experiences:
+        experiences, kept = checks.items(list(experiences), "experiences", minimum=1), list(keep)
+        for experience in (*experiences, *kept):
             self._require_fitting(experience)
-        return [self.step(experience) for _ in range(epochs) for experience in experiences]
+        losses = []
+        for experience in experiences * epochs:
+            losses.append(self.step(experience))
+            if kept:
+                self.step(kept[self.steps // 2 % len(kept)])
+        return losses
 
     def save_checkpoint(self, path: PathLike, *, progress: Mapping[str, Any] | None = None) -> None:
         """Write a folder, whole or not at all. `progress` is JSON of your own, such as a cursor."""

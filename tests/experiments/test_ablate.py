@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from tensorcode.experiments.commands import ablate as ablating
-from tensorcode.experiments.reports.comparison import paired_interval, verdict
+from tensorcode.experiments.reports.paired import UNCLEAR, paired_interval, verdict
 from tests.jobs import JOBS
 from tests.running import failure, run, tickets, write_jsonl
 
@@ -23,6 +23,7 @@ def read(tmp_path, name):
 
 
 def test_a_study_compares_each_arm_with_the_full_model_seed_by_seed(tmp_path, ablate, capsys):
+    ablate.append("trainer.max_steps=16")
     run(*ablate, "seeds=[1,2]", "gates.accuracy=2")
     study = read(tmp_path, "ablation.json")
     assert list(study["arms"]) == ["full", "workspace_bypassed", "workspace_zeroed"]
@@ -93,12 +94,12 @@ def test_every_shipped_arm_has_valid_settings(ablate, monkeypatch):
 def test_over_seeds_alone_the_interval_is_students():
     differences = np.array([0.01, 0.03, 0.08])
     expected = stats.ttest_1samp(differences, 0).confidence_interval()
-    assert paired_interval(differences, None) == pytest.approx(tuple(expected))
+    assert paired_interval(differences) == pytest.approx(tuple(expected))
 
 
 def test_a_steady_gain_on_one_row_is_no_clear_effect():
     by_row = np.eye(200)[0]
-    assert verdict("accuracy", paired_interval(np.full(3, 1 / 200), by_row)) == "no clear effect"
+    assert verdict("accuracy", paired_interval(np.full(3, 1 / 200), by_row)) == UNCLEAR
     assert paired_interval(np.zeros(3), np.zeros(6)) is None
 
 
@@ -114,4 +115,4 @@ def test_intervals_hold_the_truth_as_often_as_they_say(spreads):
 
 
 def test_verdicts_follow_the_metrics_direction():
-    assert [verdict(metric, (0.1, 0.2)) for metric in ("accuracy", "rmse")] == ["helps", "hurts"]
+    assert [verdict(metric, (0.1, 0.2)) for metric in ("accuracy", "rmse")] == ["better", "worse"]

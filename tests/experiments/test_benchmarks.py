@@ -4,6 +4,7 @@ from tensorcode.errors import RunError
 from tensorcode.experiments.benchmarks.commands import compare_commands
 from tensorcode.experiments.benchmarks.harness import Bench, Comparison, Timing
 from tensorcode.experiments.benchmarks.table import HEADER, row_of
+from tests import jobs
 from tests.ranking import INPUTS, ranker
 
 
@@ -27,3 +28,9 @@ def test_commands_are_run_and_one_that_fails_gives_no_figure(tmp_path):
     assert len(list(tmp_path.glob("*/out.jsonl"))) == 1
     with pytest.raises(RunError, match="batch_sze"):
         bench.command("train", "batch_sze=8")
+
+
+def test_a_training_run_is_timed(tmp_path):
+    bench = Bench(tmp_path, "cpu", tmp_path, None)
+    timing = bench.train(jobs.decision(tmp_path), steps=4, warmup=1)
+    assert timing.rate > 0 and 0 < timing.results["matrix_share"] < 1

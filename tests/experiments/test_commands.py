@@ -147,4 +147,4 @@ def test_help_and_mistakes_come_before_the_heavy_imports(arguments):
 def test_a_model_that_loses_to_a_baseline_says_so(trained, tmp_path):
     record = train(tmp_path, *trained[2], "trainer.max_steps=1", "optimizer.lr=0")
     assert any("`word_overlap` has a better test accuracy" in note for note in record["warnings"])
-    assert not any("baseline" in note for note in trained[1]["warnings"])
+    assert not any("word_overlap" in note for note in trained[1]["warnings"])

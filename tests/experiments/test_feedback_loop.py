@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from tensorcode.tools import load_tool
 from tensorcode.training import Trainer
 from tests import jobs
 from tests.classifying import accuracy, encoder_for, fit, receipts, rows_of
@@ -164,3 +165,19 @@ def test_a_filled_in_review_is_training_data(first, tmp_path, capsys):
     assert receipts(after, rows[-4:-3])[0]["selected_id"] == "pin" != tool(hard[0])["selected_id"]
     where = f"artifact={folder}/run/artifact", f"input={tmp_path / 'in.jsonl'}", f"output={filled}"
     assert "exists" in failure(capsys, "review", *where)
+
+
+def test_the_python_trainer_learns_a_correction_and_keeps_the_rest(first):
+    corrected = [row | {"label": "pin"} for row in OLD[:4]]
+
+    def after(kept_rows):
+        trainer = Trainer.from_tool(tool := load_tool(first[0] / "run" / "artifact"), lr=0.01)
+        new, old = (
+            [trainer.capture(row["text"], row["label"], source="desk") for row in rows]
+            for rows in (corrected, kept_rows)
+        )
+        assert len(trainer.fit(new, epochs=60, keep=old)) == 240
+        assert accuracy(tool, corrected) >= 0.75
+        return accuracy(tool, TEST)
+
+    assert after(OLD[4:]) > after([]) > 0.6

@@ -78,5 +78,5 @@ def test_predict_counts_records_that_were_cut_or_not_understood(project, capsys)
     questions = ["why", "why " * 9, "why " * 10, "pourquoi donc"]
     write_jsonl(project / "in.jsonl", [INPUTS | {"question": q, "evidence": []} for q in questions])
     run("predict", "artifact=ranker", "input=in.jsonl", "batch_size=2")
-    _, cut, unknown = capsys.readouterr().err.splitlines()
+    *_, cut, unknown = capsys.readouterr().err.splitlines()
     assert "2 of 4 records were cut" in cut and "1 of 4 records are mostly" in unknown

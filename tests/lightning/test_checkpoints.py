@@ -84,7 +84,7 @@ def test_early_stopping_is_kept_across_resumes(tmp_path, decision, worsening, mo
 
 
 def test_the_newest_step_is_kept_and_the_best_exported(tmp_path, decision, worsening):
-    record = train(tmp_path / "run", *decision, "trainer.max_epochs=3")
+    record = train(tmp_path / "run", *decision, "trainer.max_epochs=3", "calibrate=false")
     files = sorted((tmp_path / "run" / "checkpoints").glob("*.ckpt"))
     best, last = (torch.load(path, weights_only=True) for path in files)
     assert (best["global_step"], last["global_step"], record["training"]["best_step"]) == (4, 12, 4)

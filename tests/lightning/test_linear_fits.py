@@ -48,12 +48,12 @@ def test_a_written_classifier_scores_as_it_was_fitted(count, seed):
     weight[: 1 + count // 2] = 0  # the other labels are words of the texts too
     linear = Linear(weight, generator.normal(size=count).astype("f"))
     writing.reset_head(tool)
-    writing.write_words(tool, linear, seed)
+    reach = writing.write_words(tool, linear, 2.0, seed).reach
     words = [*names[count // 2 :], *"abcdefgh", "unknown"]
     texts = [" ".join(generator.choice(words, size)) for size in range(1, 9)]
     found = [[c["predicted_score"] for c in r["candidates"]] for r in tool.predict_batch(texts)]
     wanted = linear.scores(word_shares(tool.token_rows(texts).ids, count + 9))
-    np.testing.assert_allclose(found, wanted, atol=0.03)
+    np.testing.assert_allclose(found, reach * np.tanh(wanted / reach), atol=1e-3)
 
 
 def test_the_dot_product_shortcut_steps_aside_once_the_scorer_is_more():

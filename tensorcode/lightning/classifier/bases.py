@@ -11,8 +11,10 @@ from itertools import count
 import numpy as np
 import torch
 from scipy import sparse
+from torch import Tensor
 
 from tensorcode.lightning.classifier.examples import Examples, Features, Linear, sparse_rows, unit
+from tensorcode.lightning.classifier.products import Fixed
 from tensorcode.networks.batches import Array, Ragged
 
 _SHRINKAGE = 4.0
@@ -33,11 +35,13 @@ class Basis:
     margin: float
     #: What `Strengths.fit` is multiplied by.
     usual_fit: float
+    #: More were no better on held-out rows.
+    iterations = 18
 
-    def expand(self, unknowns: Array) -> Array:
+    def expand(self, unknowns: Tensor) -> Tensor:
         return unknowns
 
-    def contract(self, gradient: Array) -> Array:
+    def contract(self, gradient: Tensor) -> Tensor:
         return gradient
 
     def linear(self, unknowns: Array) -> Linear:
@@ -69,7 +73,7 @@ class EncodingBasis(Basis):
 class NearBasis(Basis):
     """Stays close to a model that exists, and on its scale."""
 
-    margin, usual_fit = 1.0, 20.0
+    margin, usual_fit, iterations = 1.0, 20.0, 30
 
     def __init__(self, examples: Examples, earlier: Linear) -> None:
         self.length = float(np.linalg.norm(examples.features, axis=1).mean())
@@ -83,7 +87,7 @@ class NearBasis(Basis):
 class WordBasis(Basis):
     """Rare words count for more, and words share what is learnt about their pieces."""
 
-    margin, usual_fit = 4.0, 2.5
+    margin, usual_fit, iterations = 4.0, 2.5, 25
 
     def __init__(self, examples: Examples, pieces: sparse.csr_array | None) -> None:
         shares, labels = examples.features, examples.targets.shape[1]
@@ -96,20 +100,24 @@ class WordBasis(Basis):
         weighted = shares[:, self.used] * self.rarity
         both = sparse.hstack([weighted, np.full((len(examples), 1), _CONSTANT, "f")], "csr")
         self.design = (both / np.sqrt(both.power(2).sum(1))[:, None]).tocsr()
-        self.pieces = sparse.csr_array((len(self.used) + 1, 0), dtype="f")
-        if pieces is not None and (len(self.used) + pieces.shape[1]) * labels <= MOST_UNKNOWNS:
-            self.pieces = pieces[np.append(self.used, 0)] * _PIECE_WEIGHT
-        self.prior = np.zeros((sum(self.pieces.shape), labels), "f")
+        self.words, self.pieces, count = len(self.used) + 1, None, 0
+        if pieces is not None and 0 < pieces.shape[1] <= MOST_UNKNOWNS // labels - self.words:
+            self.pieces = Fixed(pieces[np.append(self.used, 0)] * _PIECE_WEIGHT)
+            count = pieces.shape[1]
+        self.prior = np.zeros((self.words + count, labels), "f")
 
-    def expand(self, unknowns: Array) -> Array:
-        words = self.pieces.shape[0]
-        return np.asarray(unknowns[:words] + self.pieces @ unknowns[words:])
+    def expand(self, unknowns: Tensor) -> Tensor:
+        if self.pieces is None:
+            return unknowns
+        return self.pieces.times(unknowns[self.words :]).add_(unknowns[: self.words])
 
-    def contract(self, gradient: Array) -> Array:
-        return np.concatenate([gradient, self.pieces.T @ gradient])
+    def contract(self, gradient: Tensor) -> Tensor:
+        if self.pieces is None:
+            return gradient
+        return torch.cat([gradient, self.pieces.times(gradient, transposed=True)])
 
     def linear(self, unknowns: Array) -> Linear:
-        found = self.expand(unknowns)
+        found = self.expand(torch.from_numpy(unknowns)).numpy()
         weight = np.zeros((self.size, found.shape[1]), "f")
         weight[self.used] = found[:-1] * self.rarity[:, None]
         return Linear(weight, _CONSTANT * found[-1])

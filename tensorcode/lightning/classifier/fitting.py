@@ -190,7 +190,7 @@ class LinearFit:
         vectors, names = self.train.features, self.names.features
         scores = self.held_out.scores[inside] = linear.scores(vectors[inside])
         if self.reads_words:  # a summary is then the mean of the words' votes
-            vectors, names = vectors @ linear.weight, names @ linear.weight
+            vectors, names = linear.scores(vectors), linear.scores(names)
         others = replace(self.train, features=vectors).take(np.flatnonzero(~inside))
         chosen = unit(self._centres(others, names))[scores.argmax(1)]
         self.held_out.similarities[inside] = np.einsum("nd,nd->n", unit(vectors[inside]), chosen)
@@ -206,8 +206,13 @@ class LinearFit:
         rows, names = self.train, self.names.features
         self.tool.extras["strengths"] = asdict(self.strengths)
         if self.reads_words:
-            summarised = writing.write_words(self.tool, self.linear, self.seed).scores
-            rows, names = replace(rows, features=summarised(rows.features)), summarised(names)
+            some = self.linear.scores(rows.features[:: -(-len(rows) // _CHECKED_ROWS)])
+            largest = float(np.quantile(np.abs(some).max(1), 0.9))
+            votes = writing.write_words(self.tool, self.linear, largest, self.seed)
+            rows = replace(rows, features=votes.summaries(rows.features))
+            names = votes.summaries(names)
+            if self.held_out:
+                self.held_out.scores = votes.reach * np.tanh(self.held_out.scores / votes.reach)
         else:
             writing.write_head(self.tool, self.linear)
         written = writing.read_head(self.tool).scores(rows.features[:_CHECKED_ROWS]).argmax(1)

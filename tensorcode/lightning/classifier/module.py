@@ -46,6 +46,8 @@ class ClassifierModule(ChoosingModule):
         if self.recipe == "prototypes":
             sizes = len(self.label_ids), tool.config["dimensions"]
             self.prototypes = Prototypes(*sizes, several=bool(self.several))
+            if self.several and options.get("token_dropout") is None:
+                self.token_dropout = 0.0  # a label may hang on a single word
         elif self.recipe and options.get("label_smoothing") is None:
             self.label_smoothing = 0.0  # it would undo the calibration of the start
 
@@ -63,14 +65,14 @@ class ClassifierModule(ChoosingModule):
         if self.recipe == "prototypes":
             return Optimization(lr=1e-3 if self.several else 3e-4, foundation_lr=1e-4)
         if self.recipe:
-            return Optimization(lr=2e-5, foundation_lr=2e-5, embedding_lr=3e-5, warmup=0.03)
+            return Optimization(lr=2e-5, foundation_lr=2e-5, embedding_lr=5e-4, warmup=0.03)
         return super().default_optimization()
 
     def default_epochs(self, steps_per_epoch: int) -> int:
         if self.recipe != "prototypes":
             return super().default_epochs(steps_per_epoch)
         # Longer runs overfit a small table, and a large one needs few passes.
-        return max(round(150 * (steps_per_epoch / 5) ** 0.6 / steps_per_epoch), 1)
+        return max(round(150 * (steps_per_epoch / 5) ** 0.53 / steps_per_epoch), 1)
 
     def plan_epochs(self, epochs: int) -> int:
         """A small table's validation rows are too few to choose by, and too many to spare."""

@@ -14,7 +14,7 @@ from tensorcode.lightning.classifier import writing
 from tensorcode.lightning.contract import Start
 from tensorcode.lightning.ranker.data import FeedbackData
 from tensorcode.lightning.ranker.labels import hypotheses_for
-from tensorcode.lightning.ranker.start import VOCABULARY_SIZE, starting_ranker
+from tensorcode.lightning.ranker.start import starting_ranker
 from tensorcode.text.vocabulary import words
 from tensorcode.tools.confidence import SeveralLabels
 from tensorcode.tools.investigator import Investigator
@@ -120,10 +120,7 @@ def _word_classifier(
         settings = {name: earlier.config[name] for name in ("slots", "steps", "max_tokens")}
     labels = _one_word_each(list(dict.fromkeys([*(one["id"] for one in old), *data.label_counts])))
     own = [text for label in labels for text in (label["text"], name_in_words(label["id"]))]
-    size = checks.integer(settings.get("vocabulary_size", VOCABULARY_SIZE), "vocabulary_size")
-    known = set(data.vocabulary(own, size)) if len(labels) > _FEWEST_DIMENSIONS // 2 else set()
-    needed = writing.dimensions_for(len(labels), _in_texts(labels, known))
-    settings.setdefault("dimensions", max(needed, _FEWEST_DIMENSIONS))
+    settings.setdefault("dimensions", max(writing.dimensions_for(len(labels)), _FEWEST_DIMENSIONS))
     fresh = _with_plain_workspace(replace(start, init_from=None, model=settings))
     tool = starting_ranker(kind, fresh, data, own, warm_scale=1.0)
     if earlier:
@@ -140,11 +137,6 @@ def _word_classifier(
 
 def name_in_words(label: str) -> str:
     return label.replace("_", " ")
-
-
-def _in_texts(labels: Sequence[Json], known: set[str]) -> int:
-    """At most so many labels are words of the texts too."""
-    return sum("_" not in label["text"] and label["text"].casefold() in known for label in labels)
 
 
 def _one_word_each(labels: Sequence[str]) -> list[Json]:

@@ -6,7 +6,9 @@ from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
+import torch
 from scipy import sparse
+from scipy.special import log_softmax
 
 from tensorcode.lightning.classifier.bases import Basis, EncodingBasis, WordBasis, word_pieces
 from tensorcode.lightning.classifier.examples import Examples, Features, doubts, unit, word_shares
@@ -15,6 +17,8 @@ from tensorcode.networks.batches import Array, Ragged
 from tensorcode.text.vocabulary import Vocabulary, shared_vocabulary
 
 _WORDS, _TOKENS = 50_000, 256
+_NEIGHBOURS, _ROWS_OF_A_LABEL = 4, 200
+_SHARPNESS = 2.0  # of scores whose spread over the labels is 1
 _NEAR_REPEAT = 0.9
 _NOVEL_IN = 5
 _LOOKED_AT = 50  # times the rows that are asked for
@@ -51,6 +55,31 @@ def held_out_scores(examples: Examples, basis: BasisOf, folds: Array, several: b
         is_likely = doubt <= (np.median(doubt[doubt > 0]) if (doubt > 0).any() else 0)
         taught = replace(examples, weights=examples.weights * is_likely)
     return scores
+
+
+def suspicion(scores: Array, examples: Examples, folds: Array | None, several: bool) -> Array:
+    """Highest for a label that is far from all that fit, and not merely second best."""
+    if several:
+        return doubts(scores, examples.targets, several)
+    opinions = [scores]
+    if folds is not None and not sparse.issparse(examples.features):
+        opinions.append(_nearest_rows(examples, folds))
+    joint = sum(one / one.std(1).mean().clip(1e-9) for one in opinions) / len(opinions)
+    losses = -log_softmax(joint * _SHARPNESS, axis=1)
+    return np.asarray(losses[np.arange(len(losses)), examples.targets.indices])
+
+
+def _nearest_rows(examples: Examples, folds: Array) -> Array:
+    """[rows, labels]: the mean cosine to each label's nearest rows in the other folds."""
+    rows, columns = torch.from_numpy(unit(examples.features)), examples.targets.tocsc()
+    found = torch.zeros(examples.targets.shape)
+    for label, own in enumerate(np.split(columns.indices, columns.indptr[1:-1])):
+        some = own[:: -(-len(own) // _ROWS_OF_A_LABEL) or 1]
+        cosines = (rows @ rows[some].T).masked_fill_(
+            torch.from_numpy(folds[:, None] == folds[some]), 0
+        )
+        found[:, label] = cosines.topk(min(_NEIGHBOURS, len(some))).values.mean(1).nan_to_num()
+    return found.numpy()
 
 
 def _row_scales(features: Features) -> Array:

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from tensorcode.lightning.classifier.bases import Basis
 from tensorcode.lightning.classifier.examples import Examples, Features, Linear
+from tensorcode.lightning.classifier.products import Fixed
 from tensorcode.networks.batches import Array
 
-_ITERATIONS = 30
+_HISTORY = 4
 _SCORES_AT_ONCE = 2**18  # they stay in the processor's cache
 
 
@@ -43,16 +44,20 @@ def solve(basis: Basis, examples: Examples, strengths: Strengths, several: bool)
     prior = torch.from_numpy(basis.prior)
     unknowns, fit = prior.clone(), strengths.fit * basis.usual_fit
 
+    @torch.no_grad()
     def loss() -> float:
-        weight = torch.from_numpy(basis.expand(unknowns.numpy()))
+        weight = basis.expand(unknowns)
         gradient, apart = torch.zeros_like(weight), unknowns - prior
         total = sum(block.loss(weight, offsets, gradient) for block in blocks)
         penalty = apart.flatten().dot(apart.flatten()).item() / (2 * fit)
-        whole = torch.from_numpy(basis.contract(gradient.numpy()))
-        unknowns.grad = whole.add_(apart, alpha=1 / fit)
+        unknowns.grad = basis.contract(gradient).add_(apart, alpha=1 / fit)
         return total + penalty
 
-    options = {"max_iter": _ITERATIONS, "history_size": 6, "line_search_fn": "strong_wolfe"}
+    options = {
+        "max_iter": basis.iterations,
+        "history_size": _HISTORY,
+        "line_search_fn": "strong_wolfe",
+    }
     torch.optim.LBFGS([unknowns], **options).step(loss)  # type: ignore[arg-type]
     return basis.linear(unknowns.numpy())
 
@@ -66,8 +71,7 @@ class _Block:
         margin: float,
         several: bool,
     ) -> None:
-        self.rows = rows if sparse.issparse(rows) else torch.from_numpy(rows)
-        self.columns, self.margin, self.several = self.rows.T, margin, several
+        self.rows, self.margin, self.several = Fixed(rows), margin, several
         found = targets.tocoo()
         self.places = torch.from_numpy(found.row.astype(np.int64) * targets.shape[1] + found.col)
         self.shares = torch.from_numpy(found.data)
@@ -76,7 +80,7 @@ class _Block:
 
     def loss(self, weight: Tensor, offsets: Tensor, gradient: Tensor) -> float:
         """It also adds its gradient."""
-        scores = _product(self.rows, weight).add_(offsets)
+        scores = self.rows.times(weight).add_(offsets)
         scores.view(-1).index_add_(0, self.places, self.shares, alpha=-self.margin)
         if self.several:
             totals, slopes = torch.nn.functional.softplus(scores).sum(1), scores.sigmoid()
@@ -88,10 +92,6 @@ class _Block:
             totals, slopes = (top + sums.log()).squeeze(1), slopes.div_(sums)
         slopes *= self.weights.unsqueeze(1)
         slopes.view(-1).index_add_(0, self.places, self.weighted_shares, alpha=-1)
-        gradient += _product(self.columns, slopes)
+        gradient += self.rows.times(slopes, transposed=True)
         wanted = scores.view(-1)[self.places].dot(self.weighted_shares)
         return (totals.dot(self.weights) - wanted).item()
-
-
-def _product(rows: Features, matrix: Tensor) -> Tensor:
-    return rows @ matrix if isinstance(rows, Tensor) else torch.from_numpy(rows @ matrix.numpy())

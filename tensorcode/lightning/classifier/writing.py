@@ -4,24 +4,25 @@ With the workspace as a mean and the scorer as a dot product, a score is summary
 the encoding of the label's text. M can be solved for while labels do not outnumber dimensions.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tensorcode.lightning.classifier.examples import Linear
-from tensorcode.networks.batches import Ragged, to_device
+from tensorcode.lightning.classifier.examples import Features, Linear
+from tensorcode.networks.batches import Array, Ragged, to_device
 from tensorcode.networks.layers import evaluating
 from tensorcode.tools.ranker import Ranker
 
 #: With more labels, a vocabulary holds the nearest classifier of this rank.
 MOST_RANK = 255
-_LARGEST_ENTRY = 0.1  # up to here, the workspace's tanh is straight within 0.3%
-_SPARE_SPREAD = 0.01
+_SPARE_SPREAD, _LABEL_LENGTH = 0.02, 3.0
 
 
-def dimensions_for(labels: int, labels_in_texts: int) -> int:
-    """A label that is also a word of the texts needs a dimension of its own besides its votes."""
-    return -(-(min(labels, MOST_RANK) + min(labels_in_texts, MOST_RANK)) // 8) * 8
+def dimensions_for(labels: int) -> int:
+    """Each label has a dimension for the words' votes, and one that tells its own word apart."""
+    return -(-2 * min(labels, MOST_RANK) // 8) * 8
 
 
 def reset_head(tool: Ranker) -> None:
@@ -70,27 +71,42 @@ def read_head(tool: Ranker) -> Linear:
     return Linear(scores[:-1] - scores[-1], scores[-1])
 
 
+class Votes(NamedTuple):
+    """How a vocabulary's summaries and scores follow from a linear model."""
+
+    table: Array
+    #: Scores are `reach` × tanh(linear score / `reach`), which keeps their order.
+    reach: float
+
+    def summaries(self, shares: Features) -> Array:
+        return np.asarray(np.tanh(shares @ self.table))
+
+
 @torch.no_grad()
-def write_words(tool: Ranker, linear: Linear, seed: int) -> Linear:
-    """Make the scores `linear.scores(word shares)`. Returns the map from shares to summaries."""
+def write_words(tool: Ranker, linear: Linear, largest: float, seed: int) -> Votes:
+    """`largest` is about the highest score of a text.
+
+    Votes use the whole range of the workspace's tanh. Smaller ones would need so large a gain
+    behind them that one step of an ordinary optimiser would wreck the model.
+    """
     table = tool.rank.encode.module
     assert isinstance(table, nn.Embedding)
-    votes, d = torch.from_numpy(linear.weight).float(), table.embedding_dim
     own = torch.from_numpy(_label_tokens(tool).values)  # each label is one word
-    in_texts = votes[own].any(1)
+    in_texts, d = torch.from_numpy(linear.weight[own.numpy()].any(1)), table.embedding_dim
+    # A mean of words' votes is also a mean of the bias that each of them carries.
+    votes, reach = torch.from_numpy(linear.weight + linear.bias).float(), max(largest, 1e-6)
     rank = min(len(own), MOST_RANK, max(d - int(in_texts.sum()), d // 2, 1))
     axes = torch.eye(len(own))
-    if rank < len(own):
-        axes = torch.linalg.eigh(votes.T @ votes).eigenvectors[:, -rank:]
-    votes = votes @ axes
-    scale = float(votes.abs().max().clamp(min=1e-6)) / _LARGEST_ENTRY
+    if rank < len(own):  # mixed labels need the straight part of the tanh
+        axes, reach = torch.linalg.eigh(votes.T @ votes).eigenvectors[:, -rank:], 4 * reach
     # The spare dimensions are not heard at first, and give further training something to shape.
     generator = torch.Generator().manual_seed(seed)
     spare = torch.randn(len(votes), d - rank, generator=generator) * _SPARE_SPREAD
+    apart = in_texts | (d - rank >= len(own))
     spare[0], spare[own] = 0, 0
-    spare[own[in_texts]] = torch.eye(int(in_texts.sum()), d - rank) * _LARGEST_ENTRY
-    table.weight.copy_(torch.cat([votes / scale, spare], 1))
-    table.weight[own[~in_texts], :rank] = (axes[~in_texts] * _LARGEST_ENTRY).to(table.weight)
-    head = nn.functional.pad(axes * scale, (0, d - rank)).T
-    write_head(tool, Linear(head.numpy(), linear.bias))
-    return Linear(table.weight.cpu().numpy(), np.zeros(d, "f"))
+    spare[own[apart]] = torch.eye(int(apart.sum()), d - rank) * _LABEL_LENGTH
+    table.weight.copy_(torch.cat([votes @ axes / reach, spare], 1))
+    table.weight[own[~apart], :rank] = axes[~apart].to(table.weight)
+    head = nn.functional.pad(axes * reach, (0, d - rank)).T
+    write_head(tool, Linear(head.numpy(), np.zeros(len(own), "f")))
+    return Votes(table.weight.cpu().numpy(), reach)

@@ -22,7 +22,8 @@ class Scorer(nn.Module):
         """[B, d] against [B, C, d], or [1, C, d] where the examples share them, to [B, C]."""
         _, count, d = candidates.shape
         predicts = summary.is_cpu and not torch.is_grad_enabled()
-        if predicts and len(candidates) == 1 and self.is_dot_product():
+        is_bare = predicts and is_bare_linear(self.module[0]) and is_bare_linear(self.module[2])
+        if is_bare and len(candidates) == 1 and self.is_dot_product():
             return self.dot_products(summary, candidates[0])
         rows = max(_CACHED_VALUES // (count * d), _FEWEST_ROWS)
         if not predicts or len(summary) <= rows:
@@ -32,8 +33,6 @@ class Scorer(nn.Module):
 
     def is_dot_product(self) -> bool:
         """Whether the weights still have the form that `start_as_dot_product` gave them."""
-        if not (is_bare_linear(self.module[0]) and is_bare_linear(self.module[2])):
-            return False
         first, last = self.module.layers
         heard, d = last.weight[0], first.out_features
         if d < 2 or heard[2:].any():

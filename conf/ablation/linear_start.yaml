@@ -1,0 +1,4 @@
+# @package arms
+no_linear_start:
+  model:
+    linear_start: false
