@@ -15,6 +15,7 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import blaming
 from tensorcode.lightning.contract import Step
+from tensorcode.networks.backbones.token_loss import few_sizes, piece_tokens
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged, offsets_of, runs
 
 from .base import ToolDataModule
@@ -70,6 +71,11 @@ class AgentDataModule(ToolDataModule):
             raise InputError(f"{whole.label} is too short to learn from")
         cut = len(whole) - min(max(round(self.val_fraction * len(whole)), 1), _MOST_PASSAGES)
         return replace(whole, rows=whole.rows[:cut]), replace(whole, rows=whole.rows[cut:])
+
+    def attach(self, tool: Any) -> None:
+        super().attach(tool)
+        if network := getattr(tool.model, "network", None):
+            self.max_cost = piece_tokens(network, type(self).max_cost)
 
     def encoding_key(self) -> Any:
         tool = self.tool
@@ -161,7 +167,7 @@ class AgentDataModule(ToolDataModule):
         batch = self._windows(split, starts, ends, width) | {"owners": torch.from_numpy(owners)}
         if self.tool.model.vocab_size > SMALL_VOCABULARY:
             unlearnt = batch["marks"].flatten() == READ
-            size = padding.fine(len(unlearnt) - int(unlearnt.sum()))
+            size = few_sizes(len(unlearnt) - int(unlearnt.sum()))
             batch["places"] = unlearnt.argsort(stable=True)[:size]
         return batch
 

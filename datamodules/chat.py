@@ -16,6 +16,7 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import blaming
 from tensorcode.lightning.chatbot.prediction import prompt_tokens, reply_turn
+from tensorcode.networks.backbones.token_loss import piece_tokens
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged
 from tensorcode.text.prompts import transcript
 from tensorcode.text.tokenizer import Tokens
@@ -127,6 +128,8 @@ class ChatDataModule(ToolDataModule):
 
     def attach(self, tool: Any) -> None:
         super().attach(tool)
+        if self.bot.is_decoder:
+            self.max_cost = piece_tokens(self.bot.foundation, type(self).max_cost)
         for side in _SIDES if "train" in self.splits else ():
             share = unknown_share(self.encoded["train"].facts[side])
             if share > self.max_unknown_share:

@@ -10,6 +10,7 @@ import torch
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.lightning.chatbot.prediction import reply_turn
+from tensorcode.networks.backbones.token_loss import piece_tokens
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged, sorted_batches, to_device
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.weight_changes import weights_digest
@@ -19,8 +20,6 @@ from .layouts.preferences import preference_records
 from .reading import Source
 from .record import Record
 from .tables import Table, TableWriter
-
-_TOKENS_AT_ONCE = 4096
 
 
 class PreferenceDataModule(ChatDataModule):
@@ -73,8 +72,9 @@ class PreferenceDataModule(ChatDataModule):
     def _scores(self, prompts: Ragged, replies: Ragged) -> Array:
         """The log-probability of each reply, in float32."""
         bot, scores = self.bot, np.zeros(len(prompts), np.float32)
+        most = piece_tokens(bot.foundation, self.max_cost) if bot.is_decoder else self.max_cost
         with evaluating(bot):
-            for rows in sorted_batches(prompts.lengths + replies.lengths, 256, _TOKENS_AT_ONCE):
+            for rows in sorted_batches(prompts.lengths + replies.lengths, 256, most):
                 batch = to_device(bot.batch(prompts.take(rows), replies.take(rows)), bot.device)
                 scores[rows] = -bot.target_losses(batch).total.cpu().numpy()
         return scores

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 
 from tensorcode import checks
-from tensorcode.tools.scene.backbone import BackboneMode
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.images import Preprocessing
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged, offsets_of
 from tensorcode.networks.weight_changes import weights_digest
 from tensorcode.tools.scene import DEFAULT_QUESTION, Scene
+from tensorcode.tools.scene.backbone import BackboneMode
 from tensorcode.tools.scene.language import LanguageMode
 
 from ..base import ToolDataModule

@@ -10,13 +10,13 @@ from torch import nn
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.tools.scene.backbone import BackboneMode
 from tensorcode.files import blaming
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged, TokenRows
 from tensorcode.networks.layers import evaluating
 from tensorcode.networks.scene.describer import prompt_batch, target_batch
 from tensorcode.networks.scene.ranker import ClipRanker, scene_batch
 from tensorcode.tools.scene import Scene
+from tensorcode.tools.scene.backbone import BackboneMode
 from tensorcode.tools.scene.language import LanguageMode
 from tensorcode.tools.scene.ranking import RankingMode
 

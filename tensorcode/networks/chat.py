@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from tensorcode.networks.backbones import seq2seq
-from tensorcode.networks.backbones.token_loss import IGNORED, token_losses
+from tensorcode.networks.backbones.token_loss import IGNORED, few_sizes, token_losses
 from tensorcode.networks.batches import Batch, LossTerms, Padding, Ragged
 from tensorcode.networks.workspace import Workspace
 
@@ -77,23 +77,20 @@ def _rms(rows: Tensor, valid: Tensor) -> Tensor:
     return norm * (valid.sum(1, keepdim=True) * rows.shape[2]).rsqrt() * largest
 
 
-def decoder_batch(
-    prompts: Ragged, targets: Ragged, taught: Ragged | None, padding: Padding
-) -> Batch:
+def decoder_batch(prompts: Ragged, targets: Ragged, taught: Ragged | None) -> Batch:
     """Each prompt with its target, padded on the right, where a causal model needs no mask.
 
     `places` are those of the flattened `ids` that have a label, and `starts` where targets begin.
     """
     starts, ends = prompts.lengths[:, None], (prompts.lengths + targets.lengths)[:, None]
-    # Few widths help a CPU too, where oneDNN builds and keeps kernels for each shape.
-    columns = np.arange(-(-int(ends.max() - 1) // 8) * 8 + 1)
+    columns = np.arange(Padding(static=True).fine(ends.max() - 1) + 1)
     in_prompt, learnt = columns < starts, (starts <= columns) & (columns < ends)
     tokens = np.zeros(learnt.shape, np.int64)
     tokens[in_prompt], tokens[learnt] = prompts.values, targets.values
     if taught is not None:
         learnt[in_prompt] = taught.values
     labels = np.where(learnt, tokens, IGNORED)[:, 1:].flatten()
-    places = np.argsort(labels == IGNORED, kind="stable")[: padding.fine(learnt.sum())]
+    places = np.argsort(labels == IGNORED, kind="stable")[: few_sizes(int(learnt.sum()))]
     arrays = {"ids": tokens[:, :-1].copy(), "labels": labels[places], "places": places}
     return {name: torch.from_numpy(a) for name, a in (arrays | {"starts": starts[:, 0]}).items()}
 

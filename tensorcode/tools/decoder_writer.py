@@ -116,7 +116,7 @@ class DecoderWriter(TextWriter):
         """`taught` marks the tokens of each prompt that are learnt as well."""
         assert targets is not None
         self._require_known(prompts, targets)
-        return decoder_batch(prompts, targets, taught, padding)
+        return decoder_batch(prompts, targets, taught)
 
     def _require_known(self, *parts: Ragged) -> None:
         if max(rows.values.max() for rows in parts) >= self.model.vocab_size:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from tensorcode import checks
-from tensorcode.tools.scene.backbone import BackboneMode
 from tensorcode.errors import InputError
 from tensorcode.lightning.base import ToolModule
 from tensorcode.lightning.contract import Start
@@ -14,6 +13,7 @@ from tensorcode.lightning.scene.start import starting_scene
 from tensorcode.networks.batches import EXACT, Batch, to_device
 from tensorcode.networks.workspace import ABLATIONS
 from tensorcode.tools.scene import Scene
+from tensorcode.tools.scene.backbone import BackboneMode
 from tensorcode.tools.scene.language import LanguageMode
 
 #: Each record is shown a grey image, or another record's, in place of its own.

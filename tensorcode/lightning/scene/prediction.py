@@ -9,14 +9,14 @@ from PIL import Image
 
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.networks.batches import Array
-from tensorcode.networks.layers import evaluating
-from tensorcode.tools.scene.backbone import BackboneMode
 from tensorcode.files import blaming
 from tensorcode.images import embedded, png
 from tensorcode.lightning.contract import Example
 from tensorcode.lightning.roles import Predictor, brief
+from tensorcode.networks.batches import Array
+from tensorcode.networks.layers import evaluating
 from tensorcode.tools.scene import DEFAULT_QUESTION, Scene
+from tensorcode.tools.scene.backbone import BackboneMode
 from tensorcode.tools.scene.language import LanguageMode
 
 _PIXELS_AT_ONCE = 2**27

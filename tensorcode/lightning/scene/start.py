@@ -1,6 +1,5 @@
 """The Scene that a run starts from: new patches, a foundation or an earlier artifact."""
 
-from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 

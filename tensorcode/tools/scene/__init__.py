@@ -19,10 +19,10 @@ from tensorcode.networks.backbones.foundation import Foundation, config_json, qu
 from tensorcode.networks.scene.ranker import unit_pixels
 from tensorcode.networks.workspace import checked_ablation
 from tensorcode.tools.base import PretrainedModule, refuse_context
+from tensorcode.tools.confidence import Confidence
 from tensorcode.tools.ranking_inputs import checked_candidates
 from tensorcode.tools.scene import backbone, language, ranking
 from tensorcode.tools.scene.backbone import BackboneMode
-from tensorcode.tools.confidence import Confidence
 from tensorcode.tools.scene.inputs import View, checked_view, pixel_bounds
 from tensorcode.tools.scene.language import LanguageMode
 from tensorcode.tools.scene.processor import digests, processor_files
