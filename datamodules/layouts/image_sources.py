@@ -125,7 +125,7 @@ class ImageSource(Source):
                 f"{path} has no label. Put each image in a folder named after its class, "
                 "or list the images in a metadata.jsonl"
             )
-        fields = {"image": name.as_posix(), "target": name.parts[0] if labelled else None}
+        fields = {"image": name.as_posix(), "target": name.parts[0] if name.parent.parts else None}
         return folder, Row(fields, str(path), True)
 
 

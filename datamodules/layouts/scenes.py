@@ -76,13 +76,13 @@ class SceneSource(ImageSource):
     def records(self, labelled: bool = True) -> Iterator[Record]:
         labels, leaks = LabelReader(self.plan), Leaks(self)
         for folder, table in self.image_tables(labelled):
-            convert = partial(self._record, folder=folder, leaks=leaks)
+            convert = partial(self._record, folder=folder, leaks=leaks if labelled else None)
             if isinstance(table, FileReading):
-                label_of = labels.of_file(table) if labelled else None
+                label_of = labels.of_file(table)
                 needs = "image", *("target",) * labelled
                 yield from table.records(partial(convert, label_of=label_of), *needs)
             else:
-                label_of = partial(read_label, column="target") if labelled else None
+                label_of = partial(read_label, column="target") if labelled else _label_if_any
                 yield from self.each(table, partial(convert, label_of=label_of))
         leaks.finish()
 
@@ -108,8 +108,9 @@ class SceneSource(ImageSource):
         return content.hexdigest(), locations.hexdigest()
 
     def _record(
-        self, row: Row, folder: Path, leaks: Leaks, label_of: Callable[[Any], str | None] | None
+        self, row: Row, folder: Path, leaks: Leaks | None, label_of: Callable[[Any], Any]
     ) -> Record:
+        """Without `leaks` it needs no target, but keeps a label for `tensorcode review`."""
         fields = {name: value for name, value in row.fields.items() if not is_blank(value)}
         _refuse_near_misses(fields)
         inputs = self._image(fields.get("image"), folder, row.place)
@@ -119,9 +120,9 @@ class SceneSource(ImageSource):
         if "candidates" in fields:
             inputs["candidates"] = _candidates(read_value(fields["candidates"], "candidates"))
         target = None
-        if label_of and "candidates" in inputs:
-            target = _chosen(fields.get("target"), inputs["candidates"], row.typed)
-        elif label_of and (target := label_of(fields.get("target"))) and "question" in inputs:
+        if "candidates" in inputs:
+            target = leaks and _chosen(fields.get("target"), inputs["candidates"], row.typed)
+        elif (target := label_of(fields.get("target"))) and leaks and "question" in inputs:
             leaks.check(inputs["question"], target, row.place)
         return row_record(row, inputs, target)
 
@@ -140,6 +141,10 @@ class SceneSource(ImageSource):
         if not os.path.isfile(path):  # noqa: PTH113 (Path's raises on an overlong name)
             raise InputError(f"image {name!r:.100} is no file; paths start from {folder}")
         return {"image": str(path), "source_id": name}
+
+
+def _label_if_any(cell: Any) -> str | None:
+    return None if cell is None else read_label(cell, "target")
 
 
 def _refuse_near_misses(fields: Json) -> None:

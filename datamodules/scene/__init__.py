@@ -15,6 +15,7 @@ from tensorcode.errors import InputError
 from tensorcode.images import Preprocessing
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged, offsets_of
 from tensorcode.networks.weight_changes import weights_digest
+from tensorcode.tools.ranking_inputs import checked_candidates
 from tensorcode.tools.scene import DEFAULT_QUESTION, Scene
 from tensorcode.tools.scene.backbone import BackboneMode
 from tensorcode.tools.scene.language import LanguageMode
@@ -55,6 +56,7 @@ class SceneDataModule(ToolDataModule):
         self._captions: dict[str, list[str]] = {}
         self._digests = Digests()
         self.unknown_label = _unknown_label(unknown_label)
+        self._known: set[str] = set()
 
     def follow(self, extras: Json) -> None:
         super().follow(extras)
@@ -63,6 +65,8 @@ class SceneDataModule(ToolDataModule):
             checks.fields(extras.get("columns", {}), name).get("labels", {}), name
         )
         self.unknown_label = self.unknown_label or _unknown_label(stored.get("unknown"))
+        if "labels" in extras:
+            self._known = {label["id"] for label in checked_candidates(extras["labels"], "labels")}
 
     def column_mapping(self) -> Json:
         unknown = {"labels": {"unknown": self.unknown_label}} if self.unknown_label else {}
@@ -94,7 +98,11 @@ class SceneDataModule(ToolDataModule):
         return source
 
     def read(self, source: Source, *, labelled: bool = True) -> Iterator[Record]:
-        return scene_records(source, self.columns, labelled=labelled)
+        for record in scene_records(source, self.columns, labelled=labelled):
+            # A folder of images to predict on may be named anything.
+            is_kept = labelled or (isinstance(record.target, str) and record.target in self._known)
+            record.target = record.target if is_kept else None
+            yield record
 
     def reading_key(self, source: Source) -> Any:
         assert isinstance(source, SceneSource)

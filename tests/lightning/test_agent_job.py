@@ -49,7 +49,7 @@ def test_text_is_learnt_evaluated_and_gone_on_from(tmp_path):
     assert loss < record["baselines"]["token_frequency"]["loss"]
     run("validate", f"artifact={artifact}")
     more = ["tool=agent", settings[-2], f"init_from={artifact}", "trainer.max_steps=1"]
-    assert train(tmp_path / "more", *more)["baselines"]["untrained"]["loss"] == pytest.approx(loss)
+    assert train(tmp_path / "more", *more)["baselines"]["start"]["loss"] == pytest.approx(loss)
 
 
 @pytest.mark.parametrize("lora", [[], ["lora.rank=2"]])

@@ -101,7 +101,7 @@ def test_the_baseline_is_the_foundation_and_then_the_earlier_artifact(rows, tmp_
     first = train(tmp_path / "first", *data, *settings)
     assert first["baselines"]["untrained"] == pytest.approx(first["ablations"]["bypass"])
     second = train(tmp_path / "second", *data, f"init_from={tmp_path / 'first/artifact'}")
-    assert second["baselines"]["untrained"] == pytest.approx(first["metrics"]["val"])
+    assert second["baselines"]["start"] == pytest.approx(first["metrics"]["val"])
     assert second["foundation"] is None and len(second["stages"]) == 1
 
 

@@ -63,8 +63,8 @@ def test_predict_and_python_repeat_the_runs_preprocessing(trained, images, tmp_p
         receipt = scene(
             {"pixels": scene.read_image(folder / prediction["source_id"]), "source_id": "x"}
         )
-        expected = [candidate["probability"] for candidate in receipt["candidates"]]
-        found = [candidate["probability"] for candidate in prediction["candidates"]]
+        expected = {one["id"]: one["probability"] for one in receipt["candidates"]}
+        found = {one["id"]: one["probability"] for one in prediction["candidates"]}
         assert found == pytest.approx(expected, abs=1e-5)
 
 
@@ -86,9 +86,7 @@ def test_init_from_starts_where_the_artifact_left_off(trained, images, tmp_path)
     data = [f"data.{split}={images[0]}" for split in ("train", "test")]
     artifact = f"init_from={trained[0] / 'artifact'}"
     record = train(tmp_path, "tool=scene", artifact, *data, "trainer.max_steps=1")
-    assert record["baselines"]["untrained"] == pytest.approx(
-        trained[1]["metrics"]["test"], abs=1e-5
-    )
+    assert record["baselines"]["start"] == pytest.approx(trained[1]["metrics"]["test"], abs=1e-5)
 
 
 def test_an_artifact_without_a_size_is_evaluated_on_images_as_they_are(images, tmp_path):

@@ -154,7 +154,7 @@ def test_the_wrong_mode_or_foundation_is_explained(patches, tiny_bert, tiny_clip
         patches.interpret(inputs())
     with pytest.raises(InputError, match="workspace_slots"):
         Scene({"vocabulary": WORDS, "workspace_slots": 2})
-    with pytest.raises(InputError, match="needs CLIP"):
+    with pytest.raises(InputError, match="needs a vision backbone"):
         Scene.from_foundation(tiny_bert)
     with pytest.raises(InputError, match=r"use Scene\.from_foundation"):
         Scene.from_language_foundation(tiny_clip)

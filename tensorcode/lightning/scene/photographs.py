@@ -90,7 +90,7 @@ class PhotographModule(SceneModule):
         """Labels count beside rows, and a step has to beat the start by more than luck would."""
         is_start = self.starts_fitted and self.global_step == 0
         luck = 0.1 / len(self._unknown("val")) ** 0.5
-        return (values["accuracy"] + values["macro_f1"]) / 2 + luck * is_start
+        return float((values["accuracy"] + values["macro_f1"]) / 2 + luck * is_start)
 
     # The start.
 
@@ -154,7 +154,7 @@ class PhotographModule(SceneModule):
     def _calibrate(self, scored: list[tuple[Tensor, Batch]]) -> None:
         temperature = choices.fitted_temperature(scored) or 1.0
         for tensor in self.tool.classifier.head.parameters():
-            tensor /= temperature
+            tensor.div_(temperature)
         if self.held_out:
             self.held_out.scores = self.held_out.scores / np.float32(temperature)
 

@@ -67,11 +67,15 @@ def starting_scene(start: Start, data: SceneData) -> Scene:
     return tool
 
 
+def _given_questions(data: SceneData) -> set[str]:
+    return {r.inputs["question"] for r in data.records("train") if "question" in r.inputs}
+
+
 def _shared_labels(data: SceneData) -> list[Json]:
     """The classes, or else the candidates that every training record has."""
     own = [record.inputs.get("candidates") for record in data.records("train")]
     labels = own[0] or [{"id": name, "text": name} for name in data.labels]
-    if len(_questions(data)) > 1 or not labels or own.count(own[0]) < len(own):
+    if len(_given_questions(data)) > 1 or not labels or own.count(own[0]) < len(own):
         raise InputError(
             "a vision backbone reads no text, so every record needs the same question and the "
             "same labels. To rank descriptions that vary, choose a CLIP foundation"
@@ -87,7 +91,8 @@ def _classifier(tool: Scene, start: Start, data: SceneData) -> Scene:
     given, extras, network = _shared_labels(data), tool.extras, tool.classifier
     known = {label["id"] for label in extras["labels"]}
     new = [label for label in given if label["id"] not in known]
-    extras["labels"], (extras["question"],) = extras["labels"] + new, _questions(data)
+    extras["labels"] = extras["labels"] + new
+    (extras["question"],) = _given_questions(data) or [extras["question"]]
     network.add_labels(len(new))
     tool.config["label_count"] += len(new)
     if start.freeze_foundation is not None:

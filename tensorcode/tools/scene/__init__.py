@@ -12,7 +12,7 @@ from torch import Tensor
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
-from tensorcode.files import PathLike, blaming, read_json
+from tensorcode.files import PathLike, blaming
 from tensorcode.images import Preprocessing
 from tensorcode.limits import MAX_IMAGE_SIDE
 from tensorcode.networks.backbones.foundation import Foundation, config_json, quiet_transformers

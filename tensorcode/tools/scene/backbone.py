@@ -33,7 +33,7 @@ _DEFAULTS = {
     "max_candidates": MAX_CANDIDATES,
 }
 _REQUIRED = (
-    *("architecture_version", "foundation_config", "feature_width", "label_count"),
+    *("architecture_version", "backbone_config", "feature_width", "label_count"),
     *("image_mean", "image_std", "image_size", "short_side", "resample"),
 )
 FIELDS = (*_REQUIRED, *_DEFAULTS, "foundation_source")
@@ -51,7 +51,7 @@ class BackboneMode:
         self.assets: dict[str, bytes] = {}
         self.preprocessing = _preprocessing(config)
         backbone = Backbone(
-            build_model("AutoModel", config["foundation_config"]),
+            build_model("AutoModel", config["backbone_config"], "backbone_config"),
             per_channel(config, "image_mean", 3, -1e6),
             per_channel(config, "image_std", 3, 1e-6),
         )
@@ -146,9 +146,9 @@ def _preprocessing(config: Json) -> Preprocessing:
 def pretrained_backbone(source: Foundation, size: Sequence[int] | None) -> tuple[Json, Any]:
     """All of a foundation's configuration but `label_count`, and its model."""
     model = without_text_or_pooler(source.load_model("AutoModel"))
-    config = _published_preprocessing(source) | {
+    config: Json = _published_preprocessing(source) | {
         "architecture_version": ARCHITECTURE_VERSION,
-        "foundation_config": config_json(model),
+        "backbone_config": config_json(model),
     }
     if size:  # the same share of each image is cropped away
         short = config["short_side"]
@@ -156,9 +156,8 @@ def pretrained_backbone(source: Foundation, size: Sequence[int] | None) -> tuple
         config |= {"image_size": list(size), "short_side": short}
     backbone = Backbone(model, config["image_mean"], config["image_std"])
     probe = torch.linspace(0, 1, 3 * config["image_size"][0] * config["image_size"][1])
-    with quiet_transformers(f"{source.repository} cannot read images of that size"):
-        with evaluating(backbone):
-            once, again = (backbone(probe.view(1, 3, *config["image_size"])) for _ in range(2))
+    with quiet_transformers(f"{source.repository} cannot read such images"), evaluating(backbone):
+        once, again = (backbone(probe.view(1, 3, *config["image_size"])) for _ in range(2))
     if not torch.allclose(once, again, atol=1e-4):
         raise InputError(f"{source.repository} masks its images at random, even in evaluation")
     return config | {"feature_width": once.shape[1]}, model
