@@ -24,6 +24,7 @@ from tensorcode.tools.ranking_inputs import HYPOTHESES, Case, Target
 
 from .cache import code_fingerprint, prepared
 from .layouts.beir import Beir, corpus_texts
+from .layouts.judged_documents import as_given, ranking_inputs
 from .layouts.retrieval import retrieval_records
 from .ranking import RankingDataModule
 from .reading import Options, Source
@@ -88,7 +89,7 @@ class RerankingDataModule(RankingDataModule):
 
     def read(self, source: Source, *, labelled: bool = True) -> Iterator[Record]:
         records = retrieval_records(source, self.columns, labelled=labelled)
-        return records if labelled else source.each(records, _as_given)
+        return records if labelled else source.each(records, as_given)
 
     def records(self, split: str, rows: Any = None) -> Iterator[Record]:
         lists = self._lists[split]
@@ -164,7 +165,7 @@ class RerankingDataModule(RankingDataModule):
             "missed": [gain for number, gain in gains.items() if number not in listed],
         }
         return replace(
-            record, inputs=_inputs(query, [corpus.texts[n] for n in listed]), target=target
+            record, inputs=ranking_inputs(query, [corpus.texts[n] for n in listed]), target=target
         )
 
     def _corpus(self, split: str, opened: dict[str, _Corpus]) -> _Corpus:
@@ -202,15 +203,3 @@ class RerankingDataModule(RankingDataModule):
             f"documents, as {by} finds them. A relevant one that is not among them is a miss.",
             *super().notes(),
         ]
-
-
-def _inputs(query: str, documents: list[str]) -> Json:
-    hypotheses = [{"id": str(number), "text": text} for number, text in enumerate(documents)]
-    return {"question": query, "hypotheses": hypotheses}
-
-
-def _as_given(record: Record) -> Record:
-    """The row's own documents, with their places in it as ids."""
-    if not record.inputs.get("documents"):
-        raise InputError("the row has no `documents` to put in order")
-    return replace(record, inputs=_inputs(record.inputs["query"], record.inputs["documents"]))
