@@ -39,10 +39,11 @@ def can_gain_characters(tokenizer_json: str) -> bool:
     )
 
 
-def with_every_character(tokenizer_json: str, *, normalise: bool) -> str:
+def with_every_character(tokenizer_json: str, *, normalise: bool, spacing: bool) -> str:
     """With pieces for white space, ASCII and bytes after its own, which keep their ids.
 
     Nothing in it comes from the data. Unless `normalise`, "…" is no longer read as "...".
+    Without `spacing`, white space stays one gap, as the model knows it from its prompts.
     """
     fields = json.loads(tokenizer_json)
     model = fields["model"]
@@ -54,8 +55,8 @@ def with_every_character(tokenizer_json: str, *, normalise: bool) -> str:
     model["vocab"] += [[f"<0x{byte:02X}>", 10 * lowest] for byte in range(256)]
     model["byte_fallback"] = True
     own = fields["normalizer"] if normalise and fields["normalizer"] else {"type": "NFC"}
-    spacing = [(r"(?<=\s) ", _SPACE), (r"\t", _TAB), (r"\r?\n", f" {_BREAK} ")]
-    fields["normalizer"] = {"type": "Sequence", "normalizers": [*_replacing(spacing), own]}
+    marks = [(r"(?<=\s) ", _SPACE), (r"\t", _TAB), (r"\r?\n", f" {_BREAK} ")] * spacing
+    fields["normalizer"] = {"type": "Sequence", "normalizers": [*_replacing(marks), own]}
     restored = [(GAP, " "), (f" ?{_BREAK} ?", "\n"), (r"\A ", ""), (_TAB, "\t"), (_SPACE, " ")]
     steps = [{"type": "ByteFallback"}, {"type": "Fuse"}, *_replacing(restored)]
     fields["decoder"] = {"type": "Sequence", "decoders": steps}

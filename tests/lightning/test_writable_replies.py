@@ -30,7 +30,7 @@ def t5(tmp_path_factory):
 @pytest.fixture(scope="module")
 def gained(t5):
     stored = Foundation.find(t5).tokenizer_fields()["tokenizer_json"]
-    return StoredTokenizer(with_every_character(stored, normalise=False))
+    return StoredTokenizer(with_every_character(stored, normalise=False, spacing=True))
 
 
 def built(module, data_class, path, **start):
@@ -60,7 +60,7 @@ def test_gaining_characters_leaves_the_known_tokens_alone(t5, tmp_path):
     before = Chatbot.from_foundation(t5)
     after = built(ChatbotModule, ChatDataModule, path, foundation=str(t5))
     known = len(before.tokenizer)
-    assert after.tokenizer.bare(["why a Disk"]) == before.tokenizer.bare(["why a Disk"])
+    assert after.tokenizer.bare(["why\na Disk"]) == before.tokenizer.bare(["why\na Disk"])
     for name in ("shared.weight", "lm_head.weight"):
         old, new = (bot.foundation.get_parameter(name)[:known] for bot in (before, after))
         assert torch.equal(old, new)

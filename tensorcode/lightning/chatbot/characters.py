@@ -29,9 +29,10 @@ def able_to_write(bot: Chatbot, data: ChatData, *, may_gain: bool) -> Chatbot:
     is_foreign = letters > data.max_unknown_share * sum(map(len, data.training_replies()))
     stored = bot.config["tokenizer_json"]
     if may_gain and not (is_foreign or bot.is_decoder) and writable.can_gain_characters(stored):
-        gained = writable.with_every_character(stored, normalise=True)
+        spacing = any(map(str.isspace, lost))
+        gained = writable.with_every_character(stored, normalise=True, spacing=spacing)
         if _lost(StoredTokenizer(gained), data.training_replies()):
-            gained = writable.with_every_character(stored, normalise=False)
+            gained = writable.with_every_character(stored, normalise=False, spacing=spacing)
         return _with_tokenizer(bot, gained, lost)
     if data.max_unknown_share < 1:
         named = ", ".join(repr(character) for character, _ in lost.most_common(_NAMED))
@@ -67,9 +68,12 @@ def _with_tokenizer(bot: Chatbot, tokenizer_json: str, needed: Iterable[str]) ->
         for id_ in words.bare([character + "  " * (character == "\n")])[0]  # and its indentation
         if id_ >= known
     }
-    tables = (bot.foundation.get_input_embeddings(), bot.foundation.get_output_embeddings())
+    reading, writing = bot.foundation.get_input_embeddings(), bot.foundation.get_output_embeddings()
+    # Tokens that no reply needs must not compete in the head, which wins where the two are tied.
+    tables = (reading, dict.fromkeys(range(known, len(words)), unknown) | starts), (writing, starts)
     larger = {
-        id(t.weight): _with_rows(t.weight.detach()[:known], len(words), starts) for t in tables
+        id(table.weight): _with_rows(table.weight.detach()[:known], len(words), own)
+        for table, own in tables
     }
     grown.load_state_dict({name: larger.get(id(value), value) for name, value in state.items()})
     grown.extras, grown.prompts = bot.extras | {GAINED: True}, bot.prompts
