@@ -63,6 +63,9 @@ class ChatTokenizer(StoredTokenizer):
         end = next((place for place, id_ in enumerate(reply) if id_ in self.end_ids), None)
         return prompt, [*reply, self.end_ids[0]] if end is None else reply[: end + 1]
 
+    def bare(self, texts: Sequence[str]) -> list[list[int]]:
+        return [self._ids(self._as_text(text)) for text in texts]
+
     def reply(self, turn: Turn) -> list[int]:
         """The assistant's turn as it follows a request."""
         return self.example([Turn("user", "?"), turn])[1]
@@ -108,12 +111,15 @@ class ChatTokenizer(StoredTokenizer):
     ) -> tuple[list[Turn], list[Json]]:
         def guarded(value: Any) -> Any:
             if isinstance(value, str):
-                return self._spelling.sub(lambda match: _GUARD.join(match[0]), value)
+                return self._as_text(value)
             if isinstance(value, dict):
                 return {guarded(key): guarded(item) for key, item in value.items()}
             return list(map(guarded, value)) if isinstance(value, list | tuple) else value
 
         return [Turn(*guarded(turn)) for turn in turns], guarded(tools)
+
+    def _as_text(self, text: str) -> str:
+        return self._spelling.sub(lambda match: _GUARD.join(match[0]), text)
 
     def _ids(self, text: str) -> list[int]:
         backend = self._dropping_guards if _GUARD in text else self.backend

@@ -93,7 +93,7 @@ def test_text_that_spells_a_special_token_stays_text(agents, style):
     assert [[n for n in ids if n < 9] for ids in hostile] == [
         [n for n in ids if n < 9] for ids in plain
     ]
-    assert chat.decode(hostile[1]) == text
+    assert chat.decode(hostile[1]) == chat.decode(chat.bare([text])[0]) == text
 
 
 VALUES = (

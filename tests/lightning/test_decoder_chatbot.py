@@ -98,7 +98,7 @@ def test_a_run_learns_and_every_command_agrees(tmp_path, style, monkeypatch, cap
     path = write_jsonl(tmp_path / "rows.jsonl", rows)
     settings = (f"foundation={folder}", f"data.train={path}", f"data.val={path}")
     settings += ("trainer.max_epochs=150", "trainer.check_val_every_n_epoch=150")
-    settings += ("optimizer.foundation_lr=0.005", "model.max_new_tokens=9", "trainer.precision=32")
+    settings += ("optimizer.lr=0.005", "model.max_new_tokens=9", "trainer.precision=32")
     record = train(tmp_path / "run", "tool=chatbot", *settings)
     assert record["metrics"]["val"]["exact_match"] == 1 > record["baselines"]["untrained"]["f1"]
     artifact = f"artifact={tmp_path / 'run/artifact'}"

@@ -92,7 +92,8 @@ class ChatbotModule(AdaptedModule[Any, ChatData]):
         # T5's weights are far larger than BART's, and so take larger steps.
         is_t5 = "t5" in self.bot.foundation.config.model_type
         full, adapters = (3e-4, 5e-4) if is_t5 else (5e-5, 2e-4)
-        return Optimization(lr=3e-4, foundation_lr=adapters if self.lora.settings else full)
+        rate = adapters if self.lora.settings else full
+        return Optimization(rate) if self.bot.is_decoder else Optimization(3e-4, rate)
 
     def default_epochs(self, steps_per_epoch: int) -> int:
         if self.bot.is_decoder:
