@@ -18,6 +18,7 @@ from . import ranking
 from .experiences import feedback_of, is_experience
 from .fields import OPTIONAL_COLUMNS, row_record, table_evidence
 from .hotpotqa import is_hotpotqa, parse_question
+from .judged_documents import judged_records, lists_documents, refuse_beir
 from .labels import LabelLayout, LabelReader
 from .openbookqa import is_openbookqa, openbookqa_fields
 
@@ -66,12 +67,15 @@ def feedback_records(
     `labels` are those of the tool that any experiences were captured on.
     """
     wanted = Columns(COLUMNS, columns, OUTRANKS)
+    refuse_beir(source)
     first = source.first(wanted)
     if is_experience(first):
         yield from _experience_records(source, labels)
     elif is_hotpotqa(first):
         rows = source.published("HotpotQA", wanted)
         yield from source.each(rows, lambda row: _own(_hotpotqa_row(row, labelled), labelled))
+    elif lists_documents(first) and not columns.get("target"):
+        yield from judged_records(source, columns, labelled)
     elif is_openbookqa(first):
         rows = source.published("OpenBookQA", wanted)
         yield from source.each(

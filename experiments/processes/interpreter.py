@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import gc
+import os
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -14,6 +15,9 @@ def tune_interpreter() -> None:
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, 200)
     atexit.register(gc.freeze)
+    # oneDNN's thousand kept kernels would pin the freed memory between them: with texts of many
+    # lengths in bf16, a run grew by 60 MB a step.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")
     if platform.libc_ver()[0] == "glibc":
         # By default each large tensor is fresh memory from the kernel, and page faults then take
         # a good part of a CPU step.

@@ -12,7 +12,7 @@ from tensorcode.tools import Chatbot, Planner, Scene
 from tests.ranking import INPUTS
 
 FOLDER = Path(__file__).parent
-RELEASES = sorted(FOLDER.glob("[0-9]*"))
+RELEASES = sorted(path.parent for path in FOLDER.glob("[0-9]*/expected.json"))
 ARTIFACTS = (
     *("investigator", "decision", "planner", "cross", "chatbot", "cognition"),
     *("scene", "clip_scene", "language_scene", "agent", "causal_agent"),
