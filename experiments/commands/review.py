@@ -27,6 +27,7 @@ from .output_files import checked_output, write_rows
 
 MOST_ROWS = 500_000
 _FOLDS = 5
+_SHORTLIST = 6  # times the rows that are asked for
 _ROWS_A_LABEL = 5  # with fewer, models fitted on the input itself know too little
 
 
@@ -115,7 +116,7 @@ class Reviewer:
         return trained in map(file_sha256, self.inputs.files)
 
     def worth_labelling(self, records: Sequence[Example]) -> list[Json]:
-        features, _ = self._described(records)
+        self._described(records[:1])  # refuses a tool or rows that cannot be reviewed
         margins, confidence, choices = [], [], []
         for receipt in self._receipts(records):
             shares: Array = np.sort([c["probability"] for c in receipt["candidates"]])
@@ -123,10 +124,14 @@ class Reviewer:
             confidence.append(receipt.get("confidence", shares[-1]))
             choices.append(receipt.get("selected_ids", receipt["selected_id"]))
         self.method = "The rows are the artifact's closest calls, and those least like its labels."
-        keys = self.data.duplicate_keys(records)
-        found = np.array(margins), np.array(confidence), features, keys, self.settings.count
-        picked = review.worth_labelling(*found)
-        return [_row(records[row], None, choices[row], reason) for row, reason in picked]
+        count, keys = self.settings.count, self.data.duplicate_keys(records)
+        distinct = np.unique(keys, return_index=True)[1]
+        signals = np.array([margins, confidence])
+        # Only rows that may be picked are compared with each other.
+        short = distinct[np.unique(signals[:, distinct].argsort(1)[:, : _SHORTLIST * count])]
+        features, _ = self._described([records[row] for row in short])
+        picked = review.worth_labelling(signals[0, short], signals[1, short], features, count)
+        return [_row(records[short[n]], None, choices[short[n]], why) for n, why in picked]
 
 
 def _row(record: Example, label: Any, suggestion: Any, reason: str) -> Json:

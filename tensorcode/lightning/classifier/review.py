@@ -21,7 +21,6 @@ _NEIGHBOURS, _ROWS_OF_A_LABEL = 4, 200
 _SHARPNESS = 2.0  # of scores whose spread over the labels is 1
 _NEAR_REPEAT = 0.9
 _NOVEL_IN = 5
-_LOOKED_AT = 50  # times the rows that are asked for
 UNCERTAIN, NOVEL = "uncertain", "novel"
 BasisOf = Callable[[Examples], Basis]
 
@@ -90,21 +89,22 @@ def _row_scales(features: Features) -> Array:
 
 
 def worth_labelling(
-    margins: Array, confidence: Array, features: Features, keys: Array, count: int
+    margins: Array, confidence: Array, features: Features, count: int
 ) -> Iterator[tuple[int, str]]:
     """Close calls, and every fifth the least familiar row, passing over near-repeats of these."""
     orders = {UNCERTAIN: iter(np.argsort(margins)), NOVEL: iter(np.argsort(confidence))}
     directions, picked, met = _directions(features), list[int](), set[int]()
+
+    def is_new(row: int) -> bool:
+        was_met = row in met
+        met.add(row)
+        repeats = picked and (directions[picked] @ directions[[row]].T).max() > _NEAR_REPEAT
+        return not (was_met or repeats)
+
     for reason in islice(cycle([UNCERTAIN] * (_NOVEL_IN - 1) + [NOVEL]), count):
-        for row in islice(orders[reason], _LOOKED_AT * count):
-            is_new = keys[row] not in met
-            met.add(keys[row])
-            if is_new and not (
-                picked and (directions[picked] @ directions[[row]].T).max() > _NEAR_REPEAT
-            ):
-                picked.append(row)
-                yield int(row), reason
-                break
+        if (row := next(filter(is_new, orders[reason]), None)) is not None:
+            picked.append(row)
+            yield int(row), reason
 
 
 def _directions(features: Features) -> Features:
