@@ -29,3 +29,13 @@ def is_out_of_memory(error: BaseException) -> bool:
     """PyTorch and safetensors tell so only in their wording."""
     wording = "out of memory" in str(error) or "allocate memory" in str(error)
     return isinstance(error, MemoryError) or (isinstance(error, RuntimeError | OSError) and wording)
+
+
+def left_out(name: str) -> str:
+    """For a name that only the public `tensorcode` package has."""
+    return (
+        f"{name} is not part of tensorcode-lightning, which has the tools of the public "
+        "`tensorcode` package, but not its operations, integrations or tracing. Both are imported "
+        "as `tensorcode`, so install that package in an environment of its own. Artifacts move "
+        "between the two."
+    )

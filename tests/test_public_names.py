@@ -19,3 +19,17 @@ def test_an_unknown_field_is_named_with_the_valid_ones():
 def test_each_mode_of_a_scene_lists_its_fields():
     assert set(Scene({"vocabulary": ["a"]}).configuration()) <= set(Scene.ranking_fields)
     assert "language_config" in set(Scene.language_fields) - set(Scene.ranking_fields)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from tensorcode.ops.vec import Transform",
+        "from tensorcode import integrations",
+        "from tensorcode import trace",
+        "from tensorcode.training import Trainer; Trainer.from_ops({})",
+    ],
+)
+def test_what_only_the_public_package_has_says_so(code):
+    with pytest.raises((ImportError, NotImplementedError), match="environment of its own"):
+        exec(code, {})

@@ -133,6 +133,13 @@ def _try_out(
 
 
 def _already_finished(record: Json, folder: RunFolder, settings: Settings) -> Json:
+    asked = settings.plain.get("abstain", {}).get("precision")
+    if asked is not None and asked != (record.get("abstention", {}).get("precision") or 0):
+        done = folder.artifact if settings.export else folder.record
+        raise InputError(
+            f"this run has finished with another abstain.precision. Delete {done}, and the same "
+            "command fits the new threshold; or choose another output_dir."
+        )
     print_results(record)
     artifact = f" Artifact: {folder.artifact}" if settings.export else ""
     print(f"This run has already finished.{artifact}")

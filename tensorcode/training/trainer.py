@@ -1,7 +1,7 @@
 """A small training loop for feedback that arrives one piece at a time."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 from tensorcode import checks
 from tensorcode.artifacts.weights import first_non_finite
 from tensorcode.checks import Json
-from tensorcode.errors import InputError
+from tensorcode.errors import InputError, left_out
 from tensorcode.files import PathLike, blaming
 from tensorcode.networks.layers import evaluating
 from tensorcode.tools.base import PretrainedModule
@@ -60,6 +60,10 @@ class Trainer:
         trainer = cls(tool, optimizer)
         tool.train()
         return trainer
+
+    @classmethod
+    def from_ops(cls, *_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError(left_out("Trainer.from_ops"))
 
     def capture(self, inputs: Any, targets: Any, *, source: str) -> Experience:
         """Check feedback by computing its loss, and keep a copy of it. Nothing is updated."""

@@ -198,3 +198,10 @@ def test_a_row_may_have_no_label_among_several(tmp_path):
     rows = [{"text": text, "label": tags} for text, tags in tagged(200, 0)]
     tool, _ = fit(tmp_path, rows + [row | {"label": []} for row in rows_of(["none"], 60)])
     assert tool(rows_of(["none"], 1, seed=5)[0]["text"])["selected_ids"] == []
+
+
+def test_a_finished_run_does_not_pass_over_a_new_precision(fitted, capsys):
+    folder = fitted[0]
+    data = [f"data.{split}={folder / split}.jsonl" for split in ("train", "test")]
+    arguments = "train", "tool=decision", *data, f"output_dir={folder / 'run'}"
+    assert "another abstain.precision" in failure(capsys, *arguments, "abstain.precision=0.9")
