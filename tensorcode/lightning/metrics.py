@@ -1,7 +1,7 @@
 """Metrics from per-row arrays, each with a 95% interval."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -29,9 +29,14 @@ def values_of(metrics: Metrics) -> dict[str, float]:
 def proportion(hits: Array) -> Estimate:
     """Wilson's interval for values in [0, 1]. It stays honest at 0%, at 100% and on few rows."""
     n, share = len(hits), float(np.mean(hits, dtype=np.float64))
+    low, high = map(float, wilson_bounds(share, n))
+    return Estimate(share, min(max(low, 0.0), share), max(min(high, 1.0), share))
+
+
+def wilson_bounds(share: Any, n: Any) -> tuple[Any, Any]:
     centre = (share + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
     half = _Z * (share * (1 - share) / n + _Z**2 / (4 * n * n)) ** 0.5 / (1 + _Z**2 / n)
-    return Estimate(share, min(max(centre - half, 0.0), share), max(min(centre + half, 1.0), share))
+    return centre - half, centre + half
 
 
 def mean(totals: Array, counts: Array | None = None) -> Estimate:

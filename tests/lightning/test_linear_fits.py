@@ -103,4 +103,4 @@ def test_a_precision_holds_on_new_rows_in_most_tables():
         judge = abstention.with_threshold(Confidence(), *drawn(400), 0.9)
         answered = abstention.confidence_of(judge, signals) >= judge.threshold
         held += right[answered].mean() >= 0.9 and answered.mean() > 0.4
-    assert held >= 24
+    assert held >= 26

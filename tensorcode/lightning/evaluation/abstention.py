@@ -14,7 +14,6 @@ from tensorcode.lightning.metrics import Metrics
 from tensorcode.networks.batches import Array
 from tensorcode.tools.confidence import Confidence
 
-_Z = 1.2816  # the precision holds in nine of ten tables of this size
 _USUAL_SLOPE = 1.5
 _SMALLEST_SPREADS = (0.03, 0.5)
 _UNKNOWN_ROWS_TO_WEIGH_BY = 30
@@ -48,9 +47,7 @@ def fitted_confidence(signals: Array, right: Array, unknown: Array) -> Confidenc
 def with_threshold(judge: Confidence, signals: Array, right: Array, precision: float) -> Confidence:
     """The lowest at which answered rows bear the precision out, with a margin for their number."""
     values, hits, counts = _by_falling_confidence(confidence_of(judge, signals), right)
-    share = hits / counts
-    half = _Z * np.sqrt(share * (1 - share) / counts + _Z**2 / (4 * counts**2))
-    least = (share + _Z**2 / (2 * counts) - half) / (1 + _Z**2 / counts)
+    least, _ = metrics.wilson_bounds(hits / counts, counts)
     if not (enough := np.flatnonzero(least >= precision)).size:
         raise RunError(
             f"no threshold can be shown to give abstain.precision={precision:g}: the "
