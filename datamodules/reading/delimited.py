@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -80,9 +81,18 @@ def _has_stray_quotes(reading: _Reading) -> bool:
     return stray
 
 
+def _is_well_quoted(reading: _Reading) -> bool:
+    """In a single column, the halves of a cell with a line break look like whole rows."""
+    with suppress(csv.Error):
+        deque(csv.reader(reading.lines(), delimiter=reading.separator, strict=True), maxlen=0)
+        return True
+    return False
+
+
 def _dialect(reading: _Reading) -> dict[str, Any]:
     separator = reading.separator
-    if separator in ("\t", _NO_SEPARATOR) and _has_stray_quotes(reading):
+    may_be_bare = separator == "\t" or (separator == _NO_SEPARATOR and not _is_well_quoted(reading))
+    if may_be_bare and _has_stray_quotes(reading):
         return {"delimiter": separator, "quoting": csv.QUOTE_NONE}
     header_line = next(islice(reading.lines(), max(reading.skipped - 1, 0), None))
     spaced = reading.skipped > 0 and f"{separator} " in header_line

@@ -257,3 +257,9 @@ def test_a_run_of_0_2_gets_its_own_cut_or_is_refused(tmp_path):
     path = saved(tmp_path / "b.csv", [row | {"text_pair": "more"} for row in rows])
     with pytest.raises(InputError, match=r"release 0\.2, which read .*b\.csv differently"):
         FeedbackDataModule(path).read_as_in_0_2()
+
+
+def test_a_line_break_in_a_single_column_leaves_the_rows_in_step(tmp_path):
+    (path := tmp_path / "a.csv").write_text('text\n"one, two"\n"three\nfour"\nfive\n')
+    texts = [row.inputs["question"] for row in FeedbackDataModule().inputs(path)]
+    assert texts == ["one, two", "three\nfour", "five"]

@@ -24,24 +24,34 @@ from tensorcode.lightning.classifier.replay import remembered_rows
 from tensorcode.lightning.classifier.selection import Fitter, Search, fold_search
 from tensorcode.lightning.classifier.solver import Strengths
 from tensorcode.lightning.ranker.data import FeedbackData
-from tensorcode.networks.batches import Array, to_device
+from tensorcode.networks.batches import EXACT, Array, sorted_batches, to_device
 from tensorcode.networks.layers import evaluating
 from tensorcode.tools.ranker import Ranker
 
 FOLDS = 5
 _REMEMBERED_ROWS = 20  # the weight of each earlier label, in rows
 _ROUNDS_OF_HEEDING, _HEED = 3, 3.0
+_BATCH_ROWS, _BATCH_COST = 256, 16_384
+_ROWS_A_CENTRE = 500
 _CHECKED_ROWS = 2_000
 _NO_CHANCE = -1e4
 
 
-def summaries(tool: Ranker, data: FeedbackData, split: str) -> Array:
-    found = np.empty((len(data.table(split).array("weight")), tool.config["dimensions"]), "f")
+def summaries(tool: Ranker, data: FeedbackData, split: str, rows: Array | None = None) -> Array:
+    costs = data.table(split).array("cost")
+    rows = np.arange(len(costs)) if rows is None else rows
+    found = np.empty((len(rows), tool.config["dimensions"]), "f")
     with evaluating(tool):
-        for step in data.evaluation_steps(split):
-            (batch,) = step.batches
-            found[step.rows] = tool.rank.vectors(to_device(batch, tool.device))[0].float().cpu()
+        for some in sorted_batches(costs[rows], _BATCH_ROWS, _BATCH_COST):
+            batch = to_device(data.collate(split, rows[some], EXACT), tool.device)
+            found[some] = tool.rank.vectors(batch)[0].float().cpu()
     return found
+
+
+def rows_for_centres(examples: Examples) -> Array:
+    columns = examples.targets.tocsc()
+    by_label = np.split(columns.indices, columns.indptr[1:-1])
+    return np.unique(np.concatenate([own[:: len(own) // _ROWS_A_CENTRE + 1] for own in by_label]))
 
 
 def examples_of(data: FeedbackData, split: str, features: Features, labels: int) -> Examples:
@@ -203,7 +213,8 @@ class LinearFit:
         return centres
 
     def write(self) -> None:
-        rows, names = self.train, self.names.features
+        rows = fitted_rows = self.train.take(rows_for_centres(self.train))
+        names = self.names.features
         self.tool.extras["strengths"] = asdict(self.strengths)
         if self.reads_words:
             some = self.linear.scores(rows.features[:: -(-len(rows) // _CHECKED_ROWS)])
@@ -216,13 +227,13 @@ class LinearFit:
         else:
             writing.write_head(self.tool, self.linear)
         written = writing.read_head(self.tool).scores(rows.features[:_CHECKED_ROWS]).argmax(1)
-        fitted = self.linear.scores(self.train.features[:_CHECKED_ROWS]).argmax(1)
+        fitted = self.linear.scores(fitted_rows.features[:_CHECKED_ROWS]).argmax(1)
         self.is_whole = bool(np.mean(written == fitted) >= 0.995)
         self.tool.label_centres = torch.from_numpy(self._centres(rows, names)).to(self.tool.device)
 
     def release(self) -> None:
         self._features = {}
-        self.train = replace(self.train, features=None)
+        self.train = replace(self.train, features=np.empty((len(self.train), 0)))
 
     def facts(self) -> Json:
         reads = "words" if self.reads_words else "encodings"

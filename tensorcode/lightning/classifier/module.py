@@ -1,7 +1,7 @@
 """Carrying out a table's recipe: the linear start, and whatever training follows it."""
 
 from collections.abc import Mapping
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,8 @@ class ClassifierModule(ChoosingModule):
     def default_optimization(self) -> Optimization:
         if self.recipe == "prototypes":
             return Optimization(lr=1e-3 if self.several else 3e-4, foundation_lr=1e-4)
+        if self.recipe and self.linear_fit and not self.linear_fit.is_whole:
+            return Optimization(lr=3e-4, foundation_lr=5e-5, embedding_lr=3e-3, warmup=0.03)
         if self.recipe:
             return Optimization(lr=2e-5, foundation_lr=2e-5, embedding_lr=5e-4, warmup=0.03)
         return super().default_optimization()
@@ -270,10 +272,20 @@ class ClassifierModule(ChoosingModule):
             tool.extras["majority_label"] = counts.most_common(1)[0][0]
 
     def _centres(self) -> Tensor:
-        vectors = fitting.summaries(self.tool, self.data, "train")
-        rows = fitting.examples_of(self.data, "train", vectors, len(self.label_ids))
+        assert self.linear_fit
+        some = fitting.rows_for_centres(self.linear_fit.train)
+        vectors = fitting.summaries(self.tool, self.data, "train", some)
+        rows = replace(self.linear_fit.train.take(some), features=vectors)
         names = writing.label_encodings(self.tool)[0].float().cpu().numpy()
         return torch.from_numpy(fitting.label_centres(rows, names)).to(self.device)
+
+    def warnings(self) -> list[str]:
+        is_bent = self.starts_fitted and self.linear_fit and not self.linear_fit.is_whole
+        bent = (
+            "The encoder reads some labels so alike that the model chooses otherwise than its "
+            "cross-validated fit, so trust the test figures only. Give the labels distinct names."
+        )
+        return super().warnings() + [bent] * bool(is_bent and self.data.is_pooled)
 
     def linear_facts(self) -> Json:
         if self.linear_fit is None:

@@ -15,6 +15,8 @@ from tensorcode.lightning.contract import Start
 from tensorcode.lightning.ranker.data import FeedbackData
 from tensorcode.lightning.ranker.labels import hypotheses_for
 from tensorcode.lightning.ranker.start import starting_ranker
+from tensorcode.limits import MAX_DIMENSIONS
+from tensorcode.networks.backbones.foundation import Foundation
 from tensorcode.text.vocabulary import words
 from tensorcode.tools.confidence import SeveralLabels
 from tensorcode.tools.investigator import Investigator
@@ -44,7 +46,9 @@ def classifier(kind: type[Investigator], start: Start, data: FeedbackData) -> Ra
     tunes = start.freeze_foundation is False or _is_tuned(start, earlier)
     if recipe is None:
         start.refuse_forgetting()
-    if recipe == "near" or (recipe and fits and not tunes and not start.asks_for_steps):
+    labels = {*data.label_counts, *(label["id"] for label in (earlier.labels if earlier else ()))}
+    is_last_word = not (tunes or start.asks_for_steps) and len(labels) <= _room(start, earlier)
+    if recipe == "near" or (recipe and fits and is_last_word):
         if data.may_pool and not data.is_pooled:
             data.pool()
     elif data.is_pooled:
@@ -79,6 +83,16 @@ def classifier(kind: type[Investigator], start: Start, data: FeedbackData) -> Ra
     if any(map(data.has_several_labels, ("train", "val"))):
         tool.extras.setdefault("several_labels", asdict(SeveralLabels()))
     return tool
+
+
+def _room(start: Start, earlier: Investigator | None) -> int:
+    """The most labels for which the tensors hold any linear classifier."""
+    given = checks.integer(start.model.get("dimensions", MAX_DIMENSIONS), "model.dimensions")
+    if start.foundation:
+        return min(given, Foundation.find(start.foundation, revision=start.revision).width)
+    if earlier and earlier.rank.foundation:
+        return min(int(earlier.config["dimensions"]), earlier.rank.foundation.width)
+    return min(given // 2, writing.MOST_RANK)
 
 
 def _is_tuned(start: Start, earlier: Investigator | None) -> bool:

@@ -16,6 +16,7 @@ from tensorcode.networks.batches import Array
 Trial = tuple[Examples, Examples]
 _ENOUGH_TO_CHOOSE = 1_500
 _RARE_ROWS = 100
+_MOST_ROWS_TO_SEARCH = 200_000  # so many rows outweigh any penalty
 _IMBALANCE = 8
 _STEP = 4.0
 
@@ -79,7 +80,7 @@ class Search:
         quality = cache(lambda strengths: self._quality(trials, strengths))
         balances = is_uneven and not self.fitter.several  # there, thresholds see to rare labels
         best = Strengths(balance=0.5 * balances)
-        for factor in (1 / _STEP, _STEP):
+        for factor in (1 / _STEP, _STEP) * bool(label_rows.sum() <= _MOST_ROWS_TO_SEARCH):
             usual = best
             for _ in range(3):
                 if quality(other := replace(best, fit=best.fit * factor)) <= quality(best) + luck:

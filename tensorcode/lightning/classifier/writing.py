@@ -15,14 +15,15 @@ from tensorcode.networks.batches import Array, Ragged, to_device
 from tensorcode.networks.layers import evaluating
 from tensorcode.tools.ranker import Ranker
 
-#: With more labels, a vocabulary holds the nearest classifier of this rank.
-MOST_RANK = 255
+#: With more labels, a vocabulary holds a random projection of their scores.
+MOST_RANK = 512
+_MOST_APART = 256
 _SPARE_SPREAD, _LABEL_LENGTH = 0.02, 3.0
 
 
 def dimensions_for(labels: int) -> int:
     """Each label has a dimension for the words' votes, and one that tells its own word apart."""
-    return -(-2 * min(labels, MOST_RANK) // 8) * 8
+    return -(-(min(labels, MOST_RANK) + min(labels, _MOST_APART)) // 8) * 8
 
 
 def reset_head(tool: Ranker) -> None:
@@ -53,7 +54,9 @@ def write_head(tool: Ranker, linear: Linear) -> None:
     query, candidate = tool.rank.query.module, tool.rank.candidate.module
     wanted, bias = torch.from_numpy(linear.weight).double().T, torch.from_numpy(linear.bias)
     encodings = label_encodings(tool)[1].double().cpu()
-    matrix = torch.linalg.pinv(encodings, rtol=1e-5) @ wanted
+    # Where no matrix is exact, a large one would gain little and could not be trained further.
+    is_solvable = len(encodings) <= encodings.shape[1]
+    matrix = torch.linalg.pinv(encodings, rtol=1e-5 if is_solvable else 1e-2) @ wanted
     candidate.weight.copy_(matrix.T)
     candidate.bias.zero_()
     nn.init.eye_(query.weight)
@@ -96,11 +99,11 @@ def write_words(tool: Ranker, linear: Linear, largest: float, seed: int) -> Vote
     # A mean of words' votes is also a mean of the bias that each of them carries.
     votes, reach = torch.from_numpy(linear.weight + linear.bias).float(), max(largest, 1e-6)
     rank = min(len(own), MOST_RANK, max(d - int(in_texts.sum()), d // 2, 1))
-    axes = torch.eye(len(own))
-    if rank < len(own):  # mixed labels need the straight part of the tanh
-        axes, reach = torch.linalg.eigh(votes.T @ votes).eigenvectors[:, -rank:], 4 * reach
+    axes, generator = torch.eye(len(own)), torch.Generator().manual_seed(seed)
+    if rank < len(own):  # the largest components would keep some labels and drop the others
+        mixed = torch.linalg.qr(torch.randn(len(own), rank, generator=generator)).Q
+        axes = nn.functional.normalize(mixed)
     # The spare dimensions are not heard at first, and give further training something to shape.
-    generator = torch.Generator().manual_seed(seed)
     spare = torch.randn(len(votes), d - rank, generator=generator) * _SPARE_SPREAD
     apart = in_texts | (d - rank >= len(own))
     spare[0], spare[own] = 0, 0
