@@ -93,7 +93,10 @@ class LabelReader:
             if all(map(is_blank, cells.values())):
                 raise LeftOut(blank_reason(columns[0]))
             for name, cell in cells.items():
-                if _flag(cell) is None and not is_blank(cell):
+                # A blank stands for 0 only where no 0 is written out.
+                if _flag(cell) is None and (
+                    False in map(_flag, cells.values()) or not is_blank(cell)
+                ):
                     raise checks.refusal(name, "0 or 1", cell)
             return _target([read_label(name, name) for name in columns if _flag(cells[name])])
 
@@ -152,7 +155,9 @@ def _target(labels: list[str]) -> Target:
 
 
 def _flag(cell: Any) -> bool | None:
-    return {"0": False, "1": True}.get(label_key(str(cell).strip()), truth(cell))
+    with suppress(TypeError, ValueError, OverflowError):
+        return {0.0: False, 1.0: True}.get(float(cell))
+    return truth(cell)
 
 
 def _flag_columns(file: FileReading) -> list[str]:
@@ -164,6 +169,7 @@ def _flag_columns(file: FileReading) -> list[str]:
         for name in free
         if not schema.is_unwanted(name)
     }
-    flags = [n for n, some in cells.items() if some and None not in map(_flag, some)]
+    # A column with an odd cell still counts, so that the cell is named and no label vanishes.
+    flags = [n for n, some in cells.items() if [*map(_flag, some)].count(None) < len(some) / 3]
     rivals = [n for n in cells if n not in flags and 1 < len(set(cells[n])) <= len(cells[n]) / 2]
     return flags if len(flags) > 1 and not rivals else []

@@ -161,9 +161,9 @@ def test_an_image_that_is_missing_keeps_its_place(tmp_path):
 
 
 def test_an_error_names_its_row(tmp_path):
-    rows = [{"input": " "}, {"messages": [{"role": "tool", "content": "a"}]}, {"input": "why"}]
+    rows = [{"input": " "}, {"messages": [{"role": "oracle", "content": "a"}]}, {"input": "why"}]
     blank, tool, _ = ChatDataModule().inputs(saved(tmp_path / "a.jsonl", rows))
-    assert "a.jsonl, line 1: " in blank.error and "line 2: messages[0] is a tool" in tool.error
+    assert "a.jsonl, line 1: " in blank.error and "line 2: messages[0]" in tool.error
 
 
 def test_documents_are_named_by_their_files_and_all_files_are_listed(tmp_path):

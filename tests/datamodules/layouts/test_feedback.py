@@ -186,3 +186,12 @@ def test_a_folder_of_experiences_gives_what_was_captured(tmp_path):
 )
 def test_public_data_in_the_publishers_layout(shared, name, count):
     assert len(list(feedback_records(Source(shared / name, "test"), {}))) == count
+
+
+@pytest.mark.parametrize("cell", ["n/a", "", "2"])
+def test_an_odd_cell_among_one_hot_columns_is_named(tmp_path, cell):
+    (path := tmp_path / "a.csv").write_text(
+        f"text,a,b,c\nw,1,0,0\nx,{cell},1,0\ny,0,0,1\nz,1,1,0\n"
+    )
+    with pytest.raises(InputError, match="line 3: a must be 0 or 1"):
+        list(feedback_records(Source(path), {}))
