@@ -16,9 +16,18 @@ from tensorcode.errors import InputError
 from tensorcode.files import blaming
 from tensorcode.lightning.contract import Step
 from tensorcode.networks.backbones.token_loss import few_sizes, piece_tokens
-from tensorcode.networks.batches import Array, Batch, Padding, Ragged, offsets_of, runs
+from tensorcode.networks.batches import (
+    Array,
+    Batch,
+    Padding,
+    Ragged,
+    offsets_of,
+    runs,
+    sorted_batches,
+)
 
 from .base import ToolDataModule
+from .batching import pieces
 from .layouts.conversations import conversation_records
 from .layouts.plain_text import (
     PASSAGES_AT_LEAST,
@@ -146,14 +155,26 @@ class AgentDataModule(ToolDataModule):
 
     def training_step(self, rank: int, ranks: int, padding: Padding, rows: Array) -> Step:
         if self.task == "conversation":
-            return super().training_step(rank, ranks, padding, rows)
+            own = rows[rank::ranks]
+            parts = pieces(own, self.costs("train"), self.micro_batch_size, self.max_cost)
+            return Step([b for part in parts for b in self._in_pieces(part)], own, len(rows))
         own, width = rows[rank::ranks], self._text_windows()[1]
         most = self.micro_batch_size or max(self.max_cost // width, 1)
         parts = [own[first : first + most] for first in range(0, len(own), most)]
         batches = [self._windows("train", part, part + width, width) for part in parts]
         return Step(batches, own, len(rows))
 
+    def _in_pieces(self, rows: Array) -> Iterator[Batch]:
+        """Once padded, the windows of even one long conversation can be too many for one pass."""
+        starts, ends, _ = self._spans("train", rows)
+        for some in sorted_batches(ends - starts, len(starts), max(self.max_cost * 5 // 4, 1)):
+            yield self._batch("train", starts[np.sort(some)], ends[np.sort(some)])
+
     def collate(self, split: str, rows: Array, padding: Padding) -> Batch:
+        starts, ends, owners = self._spans(split, rows)
+        return self._batch(split, starts, ends) | {"owners": torch.from_numpy(owners)}
+
+    def _spans(self, split: str, rows: Array) -> tuple[Array, Array, Array]:
         """Each record in windows counted back from its end, so its last turn sees the most."""
         marks = self.table(split).ragged("marks")
         first, last = marks.offsets[rows], marks.offsets[rows + 1] - 1
@@ -162,9 +183,12 @@ class AgentDataModule(ToolDataModule):
         owners = np.repeat(np.arange(len(rows)), counts)
         ends = last[owners] - runs(np.zeros_like(counts), offsets_of(counts)) * self._context
         starts = np.maximum(ends - self._context, first[owners])
+        return starts, ends, owners
+
+    def _batch(self, split: str, starts: Array, ends: Array) -> Batch:
         # Few widths help a CPU too, where oneDNN builds and keeps kernels for each shape.
         width = min(Padding(static=True).fine(max((ends - starts).max(), 1)), self._context)
-        batch = self._windows(split, starts, ends, width) | {"owners": torch.from_numpy(owners)}
+        batch = self._windows(split, starts, ends, width)
         if self.tool.model.vocab_size > SMALL_VOCABULARY:
             unlearnt = batch["marks"].flatten() == READ
             size = few_sizes(len(unlearnt) - int(unlearnt.sum()))

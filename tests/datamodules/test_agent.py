@@ -134,3 +134,13 @@ def test_synthetic_splits_share_nothing_and_record_what_the_tools_return():
     assert len(set().union(*values)) == sum(map(len, values))
     asked = [w for t in TOOLS for s in ("train", "val", "test") for w in wordings(t.__name__, s)]
     assert len(set(asked)) == len(asked)
+
+
+def test_the_windows_of_one_long_conversation_are_run_in_pieces(tmp_path):
+    path = write_jsonl(tmp_path / "rows.jsonl", [{"input": "a", "target": "b" * 90}])
+    data = AgentDataModule(path, path)
+    data.attach(Agent(GPTModel(8, 8, 2, 8, 1, max_seq=16), CharTokenizer("abu")))
+    data.max_cost = 32
+    batches = data.training_step(0, 1, EXACT, np.arange(1)).batches
+    assert max(batch["ids"].numel() for batch in batches) == 32
+    assert sum(batch["weights"].sum() for batch in batches) == 91
