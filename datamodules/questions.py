@@ -13,15 +13,16 @@ from tensorcode.errors import InputError
 from tensorcode.lightning.generator.prediction import case_of
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged
 from tensorcode.networks.packing import pack
-from tensorcode.networks.weight_changes import weights_digest
 from tensorcode.text.claims import statement
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.chatbot import Chatbot
 from tensorcode.tools.cognition.answering import Answer
 from tensorcode.tools.cognition.records import Evidence
+from tensorcode.tools.cognition.session import provenance
 
 from .base import ToolDataModule
 from .layouts.answers import answer_records
+from .reader_lessons import UNRELATED, reader_lesson
 from .reading import Source
 from .record import Record
 from .record_store import chunks, weights_of
@@ -33,7 +34,7 @@ _DISTANCES = np.linspace(0.5, 1.5, 64)
 
 
 class QuestionDataModule(ToolDataModule):
-    """A batch holds `proposal.*` and `answer.*` for the two writers, and `pair.*` to verify."""
+    """A batch holds `proposal.*` and `decline.*` for the generator, `answer.*`, and `pair.*`."""
 
     evaluation_rows = 128
     max_cost = 49_152
@@ -43,7 +44,8 @@ class QuestionDataModule(ToolDataModule):
         return source.each(records, _without_dialogue)
 
     def encoding_key(self) -> Any:
-        return [*super().encoding_key(), weights_digest(self.tool.investigator)]
+        tool = self.tool.investigator
+        return [*super().encoding_key(), provenance(tool), tool.extras.get("screening")]
 
     def encode(self, split: str, folder: Path) -> Json:
         pairs = cut = 0
@@ -60,11 +62,11 @@ class QuestionDataModule(ToolDataModule):
                 rows.append(
                     **ids,
                     pairs=Ragged(np.arange(pairs, ends[-1]), np.append(pairs, ends) - pairs),
-                    cost=ids["proposal"].lengths + ids["answer"].lengths,
+                    cost=ids["proposal"].lengths + ids["decline"].lengths + ids["answer"].lengths,
                     weight=weights_of(chunk),
                 )
                 pairs, cut = int(ends[-1]), cut + sum(t.cut for t in texts["proposal_target"])
-        if not pairs:
+        if not any(record.inputs["evidence"] for record in self.records(split)):
             raise InputError(f"no record of {self.record_sets[split].label} has any evidence")
         return {"synthetic_verifier_pairs": pairs, "truncated_answers": cut}
 
@@ -72,11 +74,14 @@ class QuestionDataModule(ToolDataModule):
         bot, tool = self.tool, self.tool.investigator
         answers = [record.target[0] for record in records]
         prompts = [_answer_prompt(bot, record) for record in records]
+        reading, limit = [reader_lesson(tool, record) for record in records], "max_target_tokens"
         return {
-            "proposal": [tool.proposal_prompt(case_of(tool, r)).tokens for r in records],
-            "proposal_target": _tokens(tool.generator, answers, "max_target_tokens"),
+            "proposal": [lesson.prompt for lesson in reading],
+            "proposal_target": _tokens(tool.generator, [r.reply for r in reading], limit),
+            "decline": [lesson.declined for lesson in reading],
+            "decline_target": _tokens(tool.generator, [r.refusal for r in reading], limit),
             "answer": _tokens(bot, prompts, "max_input_tokens"),
-            "answer_target": _tokens(bot, answers, "max_target_tokens"),
+            "answer_target": _tokens(bot, answers, limit),
         }
 
     def _lessons(self, records: Sequence[Record], split: str) -> list[list[Lesson]]:
@@ -99,6 +104,11 @@ class QuestionDataModule(ToolDataModule):
             name: bot.batch(*(table.ragged(side).take(rows) for side in (name, f"{name}_target")))
             for name, bot in writers.items()
         }
+        declined = [table.ragged(side) for side in ("decline", "decline_target")]
+        (places,) = declined[0].take(rows).lengths.nonzero()
+        if len(places):
+            parts["decline"] = writers["proposal"].batch(*(d.take(rows[places]) for d in declined))
+            parts["decline"]["row"] = torch.from_numpy(places)
         if len((own := table.ragged("pairs").take(rows)).values):
             parts["pair"] = pack(pairs.ragged("ids").take(own.values)) | {
                 "label": torch.from_numpy(pairs.array("label")[own.values]),
@@ -116,7 +126,7 @@ class QuestionDataModule(ToolDataModule):
             evidence: list[Json] = other.inputs["evidence"]
             if evidence and texts.isdisjoint(source["text"] for source in evidence):
                 return evidence
-        raise InputError("the records all share one passage, so abstention cannot be measured")
+        return [{"source_id": "unrelated", "text": UNRELATED}]
 
     def notes(self) -> list[str]:
         return [

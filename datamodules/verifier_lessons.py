@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from tensorcode.text.answer_scores import answer_scores
 from tensorcode.text.claims import statement
+from tensorcode.text.prompts import UNANSWERABLE
 from tensorcode.tools.cognition.verification import Claim, relevant_pieces
 from tensorcode.tools.investigator import Investigator
 from tensorcode.tools.verifier import JOINT_SEPARATOR, Pair
 
-from .layouts.replies import UNANSWERABLE
 from .record import Record
 
 Lesson = tuple[Pair, str]  # with its label

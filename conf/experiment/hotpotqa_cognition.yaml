@@ -5,6 +5,7 @@ defaults:
 
 output_dir: runs/hotpotqa_cognition
 model:
+  read_apart: false
   max_new_tokens: 32
 trainer:
   max_epochs: 1

@@ -8,6 +8,7 @@ batch_size: 16
 model:
   encoder: null  # for relevance and memory: sentence-transformers/all-MiniLM-L6-v2
   verifier: null  # cross-encoder/nli-deberta-v3-small
+  read_apart: null  # true; false reads the sources together, for answers that need several
   verification_scope: null  # source, or joint
   proposal_count: null  # 3
   max_input_tokens: null  # 512

@@ -1,11 +1,10 @@
 """`tensorcode chat`: talk to a Chatbot, and keep corrections as training records."""
 
-import json
-import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -15,55 +14,18 @@ from tensorcode import checks
 from tensorcode.errors import InputError
 from tensorcode.tools.chat_session import ChatSession
 from tensorcode.tools.chatbot import Chatbot
-from tensorcode.tools.cognition import Evidence
 from tensorcode.tools.cognition.chat import CognitiveChatSession
 
 from ..configuration.settings import resolved
 from ..processes.failures import explanation
+from . import chat_evidence
+from .chat_evidence import SourceList
+from .corrections import Corrections
+from .documents import open_documents
 
 _HELP = "/correct TEXT stores the right reply, /reset starts again, /quit or Ctrl-D leaves."
-# A model's text must not be able to steer the terminal.
+# A model's or a document's text must not be able to steer the terminal.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_UNTAUGHT = {"assistant": {"weight": 0}}
-
-
-class Corrections:
-    """A JSON-lines file of OpenAI conversations in which only the corrected reply is taught."""
-
-    def __init__(self, path: Path, source: str) -> None:
-        self.path = path
-        self.source = checks.text(source, "source")
-        self._latest: tuple[object, bytes] = None, b""
-
-    def add(self, session: ChatSession, reply: str) -> None:
-        """A second correction of the same reply takes the place of the first."""
-        if not session.history:
-            raise InputError("there is no reply to correct yet")
-        line = self._line(session, checks.text(reply, "the correction"))
-        receipt, previous = self._latest
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("ab+") as file:
-            start = file.seek(max(file.tell() - max(len(previous), 1), 0))
-            tail = file.read()
-            if previous and receipt is session.last_result and tail == previous:
-                file.truncate(start)
-            file.write(line if tail[-1:] in b"\n" else b"\n" + line)
-            file.flush()
-            os.fsync(file.fileno())
-        self._latest = session.last_result, line
-        session.correct(reply)
-
-    def _line(self, session: ChatSession, reply: str) -> bytes:
-        *earlier, _ = session.history
-        context = [{"role": "system", "text": session.system or ""}, *earlier]
-        messages = [
-            {"role": m["role"], "content": m["text"]} | _UNTAUGHT.get(m["role"], {})
-            for m in context
-            if m["text"].strip()
-        ]
-        messages.append({"role": "assistant", "content": reply})
-        record = {"messages": messages, "source": self.source}
-        return json.dumps(record, ensure_ascii=False).encode() + b"\n"
 
 
 def run(config: DictConfig) -> None:
@@ -76,10 +38,12 @@ def run(config: DictConfig) -> None:
         raise InputError("session and corrections must be different files")
     if saved and saved.exists():
         session.load(saved)
-    _say(_HELP + " /evidence TEXT gives it a source to answer from." * bool(bot.investigator))
+    open_documents(bot, settings["documents"])
+    chat = _Chat(session, corrections, settings["artifact"])
+    chat.help()
     for line in _lines():
         try:
-            _answer(line, session, corrections)
+            chat.answer(line)
         except (InputError, OSError) as error:
             if not sys.stdin.isatty():  # nobody is there to try again
                 raise
@@ -113,25 +77,49 @@ def _lines() -> Iterator[str]:
             yield line
 
 
-def _answer(line: str, session: ChatSession, corrections: Corrections) -> None:
-    command, _, rest = line.partition(" ")
-    if command == "/correct":
-        corrections.add(session, rest.strip())
-        _say(f"Stored in {corrections.path}.")
-    elif command == "/evidence":
-        if not isinstance(session, CognitiveChatSession):
-            raise InputError("only a Chatbot with cognition takes evidence")
-        name = f"typed-{session.cognitive_state.revision}"
-        session.mind.ingest([Evidence(name, rest.strip(), "terminal")])
-    elif line == "/reset":
-        session.reset()
-    elif re.fullmatch(r"/[a-z]+", line):
-        _say(_HELP)
-    else:
-        session(line, on_text=lambda text: print(_CONTROLS.sub("", text), end="", flush=True))
+@dataclass
+class _Chat:
+    session: ChatSession
+    corrections: Corrections
+    artifact: str
+    sources: SourceList = field(default_factory=SourceList)
+
+    def help(self) -> None:
+        _say(f"{_HELP} {chat_evidence.HELP}" if self.session.bot.investigator else _HELP)
+
+    def answer(self, line: str) -> None:
+        session, (command, _, rest) = self.session, line.partition(" ")
+        if command == "/correct":
+            self.corrections.add(session, rest.strip())
+            _say(f"Stored in {self.corrections.path}. To train on it:")
+            _say(f"    {self.corrections.training_command(session, self.artifact)}")
+        elif command in chat_evidence.COMMANDS:
+            if not isinstance(session, CognitiveChatSession):
+                raise InputError("only a Chatbot with cognition takes evidence")
+            _print_lines(self.sources.run(session, command, rest.strip()))
+        elif line == "/reset":
+            session.reset()
+            self.sources = SourceList()
+        elif re.fullmatch(r"/[a-z]+", line):
+            self.help()
+        else:
+            self._reply(line)
+
+    def _reply(self, line: str) -> None:
+        self.session(line, on_text=lambda text: print(_CONTROLS.sub("", text), end="", flush=True))
         print(flush=True)
-        if session.last_result and session.last_result["input_truncated"]:
+        result = self.session.last_result or {}
+        if self.session.bot.investigator:
+            _print_lines(self.sources.explanation(result))
+        if result["input_truncated"]:
             _say("(The model saw only part of this conversation.)")
+        if result.get("source_truncation"):
+            _say("(The model saw only part of a long source.)")
+
+
+def _print_lines(lines: list[str]) -> None:
+    for line in lines:
+        print(_CONTROLS.sub("", line), flush=True)
 
 
 def _say(note: str) -> None:

@@ -19,7 +19,7 @@ _POLARITY = {"yes": "", "no": "It is not true that "}
 
 
 def statement(question: str, answer: str) -> str:
-    if _repeats_question(question, answer):
+    if is_statement(question, answer):
         return answer
     asked, answer = question.strip().rstrip("?"), answer.strip().rstrip(".")
     if answer.lower() in _POLARITY and (inverted := _INVERTED.match(asked)):
@@ -30,8 +30,8 @@ def statement(question: str, answer: str) -> str:
     return f"{question.strip()} {answer}."
 
 
-def _repeats_question(question: str, answer: str) -> bool:
-    """Such an answer is a statement already."""
+def is_statement(question: str, answer: str) -> bool:
+    """Whether the answer repeats enough of its question to stand alone."""
     asked, said = set(answer_words(question)), set(answer_words(answer))
     return len(said) > 2 and 2 * len(asked & said) >= len(asked)
 

@@ -7,6 +7,8 @@ from string import Template
 from tensorcode import checks
 from tensorcode.errors import InputError
 
+#: What a reader says of a source that does not answer the question.
+UNANSWERABLE = "unanswerable"
 DEFAULTS = {
     "dialogue": "Earlier in this conversation:\n${dialogue_text}\n",
     "proposal": "${dialogue}Answer from the sources.\n${evidence}Question: ${task}\nAnswer:",
@@ -15,7 +17,20 @@ DEFAULTS = {
     "no_selection": "unknown",
     "retrieval_query": "${dialogue}${task}",
     "abstention": "I cannot tell from the evidence that I have.",
+    "reading": (
+        '${dialogue}${evidence}${task} (If the question is unanswerable, say "unanswerable")'
+    ),
+    "yes_or_no": (
+        '${dialogue}${evidence}\nBased on the paragraph above can we conclude that "${claim}"?'
+        "\n\nOPTIONS:\n- Yes\n- It's impossible to say\n- No"
+    ),
+    "update": (
+        "At first: ${earlier}\nLater: ${later}\n\nAnswer in a few words from the text: ${task} now?"
+    ),
+    "change": "Something has changed.",
 }
+#: The keys that are used when each source is read by itself.
+READING = ("reading", "yes_or_no", "update", "change")
 PLAN_PROPOSAL = "${dialogue}${evidence}Goal: ${task}\nWhat should be done next?"
 PLACEHOLDERS = {
     "dialogue": ("dialogue_json", "dialogue_text"),
@@ -25,6 +40,10 @@ PLACEHOLDERS = {
     "no_selection": (),
     "retrieval_query": ("dialogue", "task"),
     "abstention": (),
+    "reading": ("dialogue", "task", "evidence"),
+    "yes_or_no": ("dialogue", "task", "evidence", "claim"),
+    "update": ("earlier", "later", "task"),
+    "change": (),
 }
 
 

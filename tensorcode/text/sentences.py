@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 #: Characters. A longer sentence is read as overlapping parts.
 LONGEST = 500
-_END = re.compile(r"(?<=[.!?।])(?<!\b[A-Za-z]\.)\s+|(?<=[。！？])|\n\s*")
+_SHORTENED = ("[A-Za-z]", "(?:Mr|Ms|Dr|St|Mt|vs)", "(?:Mrs|Rev|Gen)", "Prof")
+_NO_END = "".join(rf"(?<!\b{word}\.)" for word in _SHORTENED)
+_END = re.compile(rf"(?<=[.!?।]){_NO_END}\s+|(?<=[。！？])|\n\s*")
 
 
 class Span(NamedTuple):

@@ -17,9 +17,10 @@ from tensorcode.networks.losses import cross_entropy
 from tensorcode.record_files import as_json
 from tensorcode.text.answer_scores import answer_words
 from tensorcode.text.claims import statement
-from tensorcode.text.prompts import DEFAULTS, Prompts
+from tensorcode.text.prompts import DEFAULTS, READING, Prompts
 from tensorcode.tools.base import fill_defaults
 from tensorcode.tools.candidate_cache import CandidateCache
+from tensorcode.tools.cognition.documents import Documents
 from tensorcode.tools.cognition.embedding import Embedder
 from tensorcode.tools.cognition.policy import Screening, settings_from
 from tensorcode.tools.cognition.reasoner import Reasoner
@@ -42,6 +43,11 @@ _DEFAULTS = {
 }
 # The format demands a ranker. With this vocabulary it knows no word, so it prefers no hypothesis.
 _NO_VOCABULARY = ["untrained_ranker"]
+_IN_THE_REFERENCE = (
+    "Use tensorcode-lightning for this model. The public `tensorcode` package may load it, but "
+    "ignores its prompts and screening and so answers badly: asked for the capital of France, "
+    'such a model says "France".'
+)
 
 
 class Investigator(Reasoner):
@@ -66,6 +72,7 @@ class Investigator(Reasoner):
             else None
         )
         self.sentence_cache = CandidateCache()
+        self.documents = None
 
     @classmethod
     def without_ranker(cls, **options: Any) -> Self:
@@ -113,6 +120,7 @@ class Investigator(Reasoner):
             tool.add_retrieval_encoder(
                 retrieval_repo, revision=retrieval_revision, **where, **retrieval_options or {}
             )
+        tool.set_screening({"read_apart": tool.config["verification_scope"] == "source"})
         tool.set_screening(screening)
         return tool
 
@@ -188,13 +196,25 @@ class Investigator(Reasoner):
             merged = self.extras.get("screening", {}) | checks.fields(settings, "screening")
             self.extras["screening"] = as_json(settings_from(Screening, merged, "screening"))
 
+    def use_documents(self, folder: PathLike | None) -> Documents | None:
+        """Let every session answer from the text and Markdown files in a folder, or from none.
+
+        Call it again after a file has changed. The documents are not saved with the tool.
+        """
+        self.documents = None if folder is None else Documents.read(folder, Embedder(self))
+        return self.documents
+
+    def caveats(self) -> list[str]:
+        return [_IN_THE_REFERENCE] * bool(self.generator and self.verifier and self.screening)
+
     def after_load(self) -> None:
         super().after_load()
         _ = self.screening
 
     def stored_prompts(self) -> dict[str, str]:
-        wording = super().stored_prompts()
-        return Prompts(wording).with_defaults("retrieval_query") if self.verifier else wording
+        keys = ["retrieval_query"] * bool(self.verifier)
+        keys += READING * bool(self.screening and self.screening.read_apart)
+        return Prompts(super().stored_prompts()).with_defaults(*keys)
 
     def take_parts_from(self, other: Self) -> None:
         super().take_parts_from(other)

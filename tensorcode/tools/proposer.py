@@ -115,7 +115,7 @@ class Proposer(Ranker):
         generator = owned(self.generator, "generator")
         count = self.checked_count(count)
         prompts = [self.proposal_prompt(case) for case in cases]
-        origin = self._origin(generator)
+        origin = self.proposal_origin(generator)
         found = self.generated(generator, [prompt.tokens.ids for prompt in prompts], count)
         return [
             [self._record(beam, case, prompt) | checks.plain(origin) for beam in _distinct(beams)]
@@ -176,7 +176,7 @@ class Proposer(Ranker):
             "input_truncated": prompt.truncated,
         }
 
-    def _origin(self, generator: TextWriter) -> Json:
+    def proposal_origin(self, generator: TextWriter) -> Json:
         version, identity = self.config.get("proposal_template_version", 1), generator.fingerprint
         maker = {"generator": identity, "proposal_template_version": version}
         return {

@@ -13,10 +13,10 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.lightning.base import Scored, ToolModule
 from tensorcode.lightning.chatbot import DEFAULT_FOUNDATION
-from tensorcode.lightning.cognition.data import QuestionData, reply_scores
+from tensorcode.lightning.cognition.data import QuestionData, reply_scores, scores_of
 from tensorcode.lightning.cognition.prediction import CognitionPredictor, turn_of
 from tensorcode.lightning.cognition.report import CognitionReporter
-from tensorcode.lightning.cognition.thresholds import Selection, chosen, frontier, trials
+from tensorcode.lightning.cognition.thresholds import Question, Selection, chosen, frontier, trials
 from tensorcode.lightning.contract import Rows, Start
 from tensorcode.lightning.fitting.optimization import Optimization
 from tensorcode.lightning.metrics import Estimate, Metrics, mean, proportion, within
@@ -26,7 +26,6 @@ from tensorcode.networks.backbones.classifier import class_logits
 from tensorcode.networks.batches import Array, Batch, LossTerms
 from tensorcode.networks.losses import cross_entropy, weighted
 from tensorcode.record_files import as_json
-from tensorcode.text.answer_scores import answer_scores
 from tensorcode.tools.chatbot import Chatbot
 from tensorcode.tools.cognition.policy import settings_from
 from tensorcode.tools.part_config import owned
@@ -102,6 +101,9 @@ class CognitionModule(ToolModule[Chatbot, QuestionData]):
         for name, writer in (("proposal", tool.generator), ("answer", self.tool)):
             totals, counts = writer.target_losses(_part(batch, name))
             losses = losses + totals / counts
+        if declining := _part(batch, "decline"):
+            totals, counts = tool.generator.target_losses(declining)
+            losses = losses.index_add(0, declining["row"], totals / counts)
         if pairs := _part(batch, "pair"):
             each = cross_entropy(class_logits(tool.verifier.model, pairs), pairs["label"][:, None])
             losses = losses.index_add(0, pairs["row"], each / pairs["row"].bincount()[pairs["row"]])
@@ -138,12 +140,18 @@ class CognitionModule(ToolModule[Chatbot, QuestionData]):
         return reply_scores(self.data, rows, split)[:, 0]
 
     def baselines(self, split: str, rows: Rows) -> dict[str, Metrics]:
-        return {"always_answering": self._metrics(rows, split, "likeliest")}
+        screening = self.tool.investigator.screening
+        name = "bare_writer" if screening and screening.read_apart else "always_answering"
+        found = {name: self._metrics(rows, split, "likeliest")}
+        silent = [scores_of(None, record.target)[0] for record in self.data.records(split)]
+        if any(silent):
+            found["always_abstaining"] = {"exact_match": proportion(np.array(silent))}
+        return found
 
     def finish(self) -> None:
         rows, settings = self.evaluate("val")[0].rows, self.tool.config["cognition"]
         related = [
-            [c | {"right": answer_scores(c["text"], record.target)[0]} for c in row["candidates"]]
+            Question(row["candidates"], record.target)
             for row, record in zip(rows["related"], self.data.records("val"), strict=True)
         ]
         tool = self.tool.investigator
@@ -167,8 +175,10 @@ def _bootstrapped(start: Start) -> Chatbot:
     options, foundation = dict(start.model), str(start.foundation)
     encoder = options.pop("encoder", RetrievalModule.default_foundation)
     verifier = options.pop("verifier", VerifierModule.default_foundation)
+    scope = options.pop("verification_scope", "source")
+    apart = options.pop("read_apart", scope == "source")
     parts = {
-        "verification_scope": options.pop("verification_scope", "source"),
+        "verification_scope": scope,
         "generator_options": {k: v for k, v in options.items() if k.endswith("_tokens")},
     }
     return Chatbot.from_cognitive_foundations(
@@ -177,6 +187,7 @@ def _bootstrapped(start: Start) -> Chatbot:
         generator_revision=start.revision,
         investigator_options=parts,
         prompts=start.prompts,
+        screening={"read_apart": checks.boolean(apart, "model.read_apart")},
         **options,
     )
 
@@ -189,7 +200,10 @@ def _part(batch: Batch, name: str) -> Batch:
 
 def _kept(receipt: Json) -> Json:
     candidates = receipt["cognition"]["candidates"]
-    likeliest = max(candidates, key=lambda c: c.get("likelihood", 0), default={"text": None})
+    readings = receipt["cognition"].get("readings")
+    unchecked = candidates if readings is None else [r | {"text": r["answer"]} for r in readings]
+    answers = (guess for guess in unchecked if guess["text"])
+    likeliest = max(answers, key=lambda c: c.get("likelihood", 0), default={"text": None})
     return {
         "reply": None if receipt["abstention_enforced"] else receipt["text"],
         "likeliest": likeliest["text"],

@@ -1,5 +1,6 @@
 """What the cognition job asks of its DataModule."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -8,6 +9,7 @@ from tensorcode.checks import Json
 from tensorcode.lightning.contract import Rows, ToolData
 from tensorcode.networks.batches import Array
 from tensorcode.text.answer_scores import answer_scores
+from tensorcode.text.prompts import UNANSWERABLE
 
 
 class QuestionData(ToolData, Protocol):
@@ -15,7 +17,13 @@ class QuestionData(ToolData, Protocol):
 
 
 def reply_scores(data: QuestionData, rows: Rows, split: str, reply: str = "reply") -> Array:
-    """Exact match and F1 [rows, 2]; None is an abstention."""
+    """Exact match and F1 [rows, 2]. None is an abstention, right where there is no answer."""
     texts = (row[reply] for row in rows["related"])
     pairs = zip(texts, data.records(split, rows["row"]), strict=True)
-    return np.array([answer_scores(t, r.target) if t else (0.0, 0.0) for t, r in pairs])
+    return np.array([scores_of(text, record.target) for text, record in pairs])
+
+
+def scores_of(reply: str | None, accepted: Sequence[str]) -> tuple[float, float]:
+    if reply:
+        return answer_scores(reply, accepted)
+    return (1.0, 1.0) if UNANSWERABLE in accepted else (0.0, 0.0)

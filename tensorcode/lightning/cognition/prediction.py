@@ -7,6 +7,8 @@ from tensorcode.lightning.contract import Example
 from tensorcode.lightning.roles import Predictor
 from tensorcode.tools.chatbot import Chatbot
 
+_EXPLAINING = ("citations", "abstention", "input_truncated", "source_truncation")
+
 
 class CognitionPredictor(Predictor[Chatbot]):
     def predict(self, tool: Chatbot, records: Sequence[Example]) -> list[Json]:
@@ -30,6 +32,6 @@ def _prediction(receipt: Json) -> Json:
     return {
         "text": receipt["text"],
         "abstained": receipt["abstention_enforced"],
-        "input_truncated": receipt["input_truncated"],
+        **{key: receipt[key] for key in _EXPLAINING},
         "candidates": [{key: c[key] for key in shown if key in c} for c in candidates],
     }

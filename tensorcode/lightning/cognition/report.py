@@ -9,6 +9,7 @@ from tensorcode.lightning.contract import LISTED_MISTAKES, Details, Rows
 from tensorcode.lightning.roles import Reporter
 from tensorcode.record_files import as_json
 from tensorcode.tools.chatbot import Chatbot
+from tensorcode.tools.cognition.embedding import Embedder
 from tensorcode.tools.cognition.policy import Policy
 
 
@@ -38,7 +39,10 @@ class CognitionReporter(Reporter):
 
     def facts(self) -> Json:
         tool = self.tool.investigator
-        parts = {"encoder": tool.config.get("foundation"), "verifier": tool.verifier.provenance}
+        parts = {
+            "encoder": Embedder(tool).description()["foundation"],
+            "verifier": tool.verifier.provenance,
+        }
         policy = Policy(**self.tool.config["cognition"].get("policy") or {})
         rules = {"policy": as_json(policy), "parts": parts}
         chosen = {"selection": self.choice} if self.choice else {}
@@ -47,8 +51,10 @@ class CognitionReporter(Reporter):
     def notes(self) -> list[str]:
         notes = [
             "`answered` is the share of questions with a reply, `precision` the share of replies "
-            "that match exactly, and `exact_match` their product. `unrelated_abstention` is "
-            "measured with another record's evidence. A reply that passes may still be wrong."
+            "that match exactly, and `exact_match` the share of questions with such a reply or, "
+            "if they have no answer, with none. `unrelated_abstention` is measured with another "
+            "record's evidence. A reply that passes may still be wrong.",
+            *self.tool.caveats(),
         ]
         if self.choice:
             notes.append(

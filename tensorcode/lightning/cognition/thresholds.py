@@ -9,9 +9,10 @@ import numpy as np
 
 from tensorcode import checks
 from tensorcode.checks import Json
+from tensorcode.lightning.cognition.data import scores_of
 from tensorcode.lightning.metrics import proportion
-from tensorcode.tools.cognition.inquiry import best, is_accepted
 from tensorcode.tools.cognition.policy import Policy, Screening
+from tensorcode.tools.cognition.verdict import verdict
 
 _SUPPORT = (0.01, 0.05, 0.2, 0.5, 0.7)
 # Such data holds no case that needs the veto, so left free, the search would switch it off.
@@ -32,6 +33,7 @@ class Selection:
 class Trial(NamedTuple):
     policy: Policy
     screening: Screening
+    exact_match: float
     answered: float
     precision: float
     surest_precision: float  # the low end of its interval
@@ -41,30 +43,40 @@ class Trial(NamedTuple):
         return self.precision >= wanted.min_precision and self.abstention >= wanted.min_abstention
 
 
+class Question(NamedTuple):
+    candidates: list[Json]
+    accepted: Sequence[str]
+
+
 def trials(
-    related: Sequence[list[Json]], unrelated: Sequence[list[Json]], rules: Screening
+    related: Sequence[Question], unrelated: Sequence[list[Json]], rules: Screening
 ) -> list[Trial]:
-    """From each question's candidates, marked `right`, and those it had with unrelated evidence."""
+    """From each question's candidates, and those that it had with unrelated evidence."""
     results = []
     for support, contradiction, likelihood in product(_SUPPORT, _CONTRADICTION, _LIKELIHOOD):
         policy = Policy(support, contradiction, round(1 - support, 2))
         rules = replace(rules, min_likelihood=likelihood)
-        right = np.array([c["right"] for c in _selected(related, policy, rules)], bool)
-        precision = proportion(right)[:2] if len(right) else (0.0, 0.0)
-        abstention = 1 - len(_selected(unrelated, policy, rules)) / len(unrelated)
-        results.append(Trial(policy, rules, len(right) / len(related), *precision, abstention))
+        replies = [_reply(question.candidates, policy, rules) for question in related]
+        right = np.array(
+            [scores_of(r, q.accepted)[0] for r, q in zip(replies, related, strict=True)]
+        )
+        given = np.array([reply is not None for reply in replies])
+        precision = proportion(right[given])[:2] if given.any() else (0.0, 0.0)
+        abstention = np.mean([_reply(own, policy, rules) is None for own in unrelated])
+        shares = (right.mean(), given.mean(), *precision, abstention)
+        results.append(Trial(policy, rules, *map(float, shares)))
     return results
 
 
-def _selected(questions: Sequence[list[Json]], policy: Policy, rules: Screening) -> list[Json]:
-    found = (best([c for c in own if is_accepted(c, policy, rules)], rules) for own in questions)
-    return [candidate for candidate in found if candidate]
+def _reply(candidates: list[Json], policy: Policy, rules: Screening) -> str | None:
+    selected = verdict(candidates, policy, rules).selected
+    return selected["text"] if selected else None
 
 
 def chosen(tried: Sequence[Trial], wanted: Selection) -> Trial:
     """The most right answers within the bounds, or failing that, the surest precision."""
     if passing := [trial for trial in tried if trial.meets(wanted)]:
-        return max(passing, key=lambda t: (t.answered * t.precision, t.precision, _caution(t)))
+        return max(passing, key=lambda t: (t.exact_match, t.precision, _caution(t)))
     return max(
         tried,
         key=lambda t: (min(t.abstention, wanted.min_abstention), t.surest_precision, _caution(t)),

@@ -1,16 +1,21 @@
 """From a selected hypothesis to a screened reply: the prompt, the draft and its checks."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Self
 
 from tensorcode import checks
 from tensorcode.checks import Json
 from tensorcode.errors import DialogueError
 from tensorcode.record_files import as_json
-from tensorcode.text.claims import statement
+from tensorcode.text.claims import is_statement, statement
 from tensorcode.text.prompts import largest
+from tensorcode.text.quotes import occurrences, terms
 from tensorcode.tools.cognition.embedding import Embedder
+from tensorcode.tools.cognition.inquiry import Inquiry
 from tensorcode.tools.cognition.policy import Policy
+from tensorcode.tools.cognition.reading import Reading
 from tensorcode.tools.cognition.records import Evidence
 from tensorcode.tools.cognition.relevance import excerpts
 from tensorcode.tools.cognition.verification import Claim
@@ -77,7 +82,7 @@ class Answer:
         def records(parts: list[Json]) -> tuple[Evidence, ...]:
             return tuple(Evidence(**part) for part in parts)
 
-        query = self.selected["claim"] if self.selected else self.question
+        query = (self.selected or {}).get("claim", self.question)
         embedder, whole = Embedder(self.bot.investigator), list(map(as_json, ordered))
         parts = records(excerpts(embedder, whole, query, lambda part: self._fits(records(part))))
         return parts if self._fits(parts) else self._beginnings(parts)
@@ -85,16 +90,7 @@ class Answer:
     @property
     def truncation(self) -> list[Json]:
         shown = {record.id: len(record.text) for record in self.visible}
-        return [
-            {
-                "evidence_id": record.id,
-                "source_id": record.source_id,
-                "included_characters": shown.get(record.id, 0),
-                "original_characters": len(record.text),
-            }
-            for record in self.records
-            if shown.get(record.id, 0) < len(record.text)
-        ]
+        return _shortened((record, shown.get(record.id, 0)) for record in self.records)
 
     def claims(self, draft: str) -> list[Claim]:
         """The draft against what the prompt showed, and against everything if that was less."""
@@ -121,6 +117,15 @@ class Answer:
             if not self.accepted:
                 break
 
+    @property
+    def reply(self) -> str | None:
+        return self.draft if self.accepted else None
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether a prompt is too long even with its sources shortened."""
+        return not self._fits(self.visible)
+
     def receipt(self) -> Json:
         visible, full = (self.passes + [{}] * 2)[:2]
         again = [c | {"scope": "full-active-evidence"} for c in full.get("verifications", ())]
@@ -130,12 +135,64 @@ class Answer:
                 "origin": "model_generation",
                 "epistemic_status": "unverified_proposal",
             },
-            "abstention_enforced": not self.accepted,
+            "abstention_enforced": self.reply is None,
             "realization_sources": list(map(as_json, self.visible)),
             "source_truncation": self.truncation,
             "realization_verifications": [*visible.get("verifications", ()), *again],
             "realization_joint_verification": visible.get("joint_verification"),
             "full_realization_joint_verification": full.get("joint_verification"),
             "realization_semantics": "The reply passed thresholds on a model's scores, no more.",
-            "input_truncated": bool(self.truncation) or not self._fits(self.visible),
+            "input_truncated": self.is_cut,
         }
+
+
+@dataclass
+class ReadAnswer(Answer):
+    """An answer that was read from a source. The writer may word it as a sentence.
+
+    It sees only the cited sentences. If its wording does not pass, the answer stands as read.
+    """
+
+    readings: Sequence[Reading] = ()
+
+    @classmethod
+    def of(cls, bot: TextWriter, inquiry: Inquiry, selected: Json | None) -> Self:
+        cited = [selected["citation"]] if selected else []
+        records = tuple(Evidence(c["evidence_id"], c["text"], c["source_id"]) for c in cited)
+        return cls(bot, inquiry.case.task, records, selected, readings=inquiry.readings)
+
+    def prompt_with(self, dialogue: list[Json]) -> str:
+        return self.prompt(self.visible)
+
+    def claims(self, draft: str) -> list[Claim]:
+        self.draft, answer = draft, (self.selected or {})["text"]
+        is_sentence = len(terms(draft)) > len(terms(answer)) and is_statement(self.question, draft)
+        copies = any(occurrences(draft, record.text) for record in self.records)
+        if not (is_sentence and occurrences(answer, draft)) or copies:
+            return []
+        return [Claim(draft.strip(), [record.as_source() for record in self.records])]
+
+    @property
+    def reply(self) -> str | None:
+        return self.draft.strip() if self.accepted else (self.selected or {}).get("text")
+
+    @property
+    def truncation(self) -> list[Json]:
+        return _shortened((reading.record, reading.shown) for reading in self.readings)
+
+    @property
+    def is_cut(self) -> bool:
+        return any(reading.prompt.tokens.cut for reading in self.readings)
+
+
+def _shortened(shown: Iterable[tuple[Evidence, int]]) -> list[Json]:
+    return [
+        {
+            "evidence_id": record.id,
+            "source_id": record.source_id,
+            "included_characters": size,
+            "original_characters": len(record.text),
+        }
+        for record, size in shown
+        if size < len(record.text)
+    ]

@@ -1,7 +1,7 @@
 """The conversation of a Chatbot with cognition, and the configuration that switches it on."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from tensorcode import checks
@@ -10,6 +10,7 @@ from tensorcode.errors import InputError
 from tensorcode.files import PathLike, blaming
 from tensorcode.limits import MAX_TOKENS
 from tensorcode.tools.chat_session import ChatSession
+from tensorcode.tools.cognition.corrections import corrected_answer, correction
 from tensorcode.tools.cognition.records import Evidence
 from tensorcode.tools.cognition.session import MAX_RECORDS, CognitiveSession
 from tensorcode.tools.cognition.state import CognitiveState
@@ -66,6 +67,9 @@ def bootstrap_options(options: Json, policy: object) -> tuple[Json, Json]:
     settings, parts = (
         {key: options.pop(key) for key in keys if key in options} for keys in (SETTINGS, _PARTS)
     )
+    asks_for_support = isinstance(policy, Mapping) and {"min_support", "max_unknown"} & {*policy}
+    if asks_for_support and isinstance(screening := parts.get("screening", {}), Mapping):
+        parts["screening"] = {"trust_quotes": False, **screening}
     return checks.plain(settings | ({} if policy is None else {"policy": policy})), parts
 
 
@@ -116,6 +120,20 @@ class CognitiveChatSession(ChatSession):
             self.commit(turn.question, receipt)
             self.mind = turn.mind
         return str(receipt["text"])
+
+    def correct(self, reply: str) -> None:
+        """Replace the latest reply, and answer its question that way from now on."""
+        with self._guard:
+            if self._history:
+                mind, question = self.mind.fork(), self._history[-2]["text"]
+                name = f"correction-{mind.ledger.state.revision}"
+                record = correction(name, question, checks.text(reply, "the correction"))
+                for earlier in mind.active_evidence:
+                    if corrected_answer(earlier, question):
+                        mind.remove_evidence(mind.ledger.logical_id(earlier.id))
+                mind.ingest([record])
+                self.mind = mind
+            super().correct(reply)
 
     def reset(self) -> None:
         with self._guard:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
+from tensorcode.files import fingerprint
 from tensorcode.networks.backbones.encoder import TextEncoder
 from tensorcode.networks.batches import Batch, Ragged
 from tensorcode.networks.inference import by_packs
@@ -18,6 +19,7 @@ from tensorcode.text.answer_scores import answer_words
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.cognition.reasoner import Reasoner
 from tensorcode.tools.part_config import provenance
+from tensorcode.tools.ranker_config import RANKER_FIELDS
 
 _WORD_BUCKETS = 2048
 # Encoders that were not trained for retrieval put all texts close together. These show how close.
@@ -50,14 +52,14 @@ class Embedder:
         else:
             self._layers = [rank.encode.module, *([rank.projection] if rank.foundation else [])]
 
-    def tokenize(self, texts: Sequence[str]) -> list[Tokens]:
+    def tokenize(self, texts: Sequence[str], role: str | None = None) -> list[Tokens]:
         return (self._tool.episodic_encoder or self._tool).tokenize(texts)
 
-    def embed(self, texts: Sequence[str]) -> Tensor:
+    def embed(self, texts: Sequence[str], role: str | None = None) -> Tensor:
         """Unit vectors on the CPU."""
         if not self._layers:
             return nn.functional.normalize(torch.stack([_word_counts(text) for text in texts]))
-        rows = Ragged.of_ids(self.tokenize(texts))
+        rows = Ragged.of_ids(self.tokenize(texts, role))
         device = self._tool.device
         # Vectors are kept, so they must not depend on the caller's precision.
         with evaluating(self._layers[0]), torch.autocast(device.type, enabled=False):
@@ -94,6 +96,12 @@ class Embedder:
 
     def digest(self) -> str:
         return "".join(map(weights_digest, self._layers))
+
+    def identity(self) -> str:
+        """It changes with anything that would change a vector."""
+        config = self._tool.config
+        own = config.get("retrieval_encoder") or {k: config.get(k) for k in RANKER_FIELDS}
+        return fingerprint([self.digest(), own])
 
     def description(self) -> Json:
         tool = self._tool

@@ -1,6 +1,6 @@
 """A session's state with the history of each piece of evidence. Every change gives a new ledger."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -43,6 +43,9 @@ class Ledger:
         if name not in self.lineage:
             raise InputError(f"no evidence was first given under the id {name!r:.60}")
         return self.lineage[name]
+
+    def logical_id(self, version: str) -> str:
+        return next((name for name, own in self.lineage.items() if version in own), version)
 
     def current(self, logical_id: object) -> Evidence:
         version = self.versions(logical_id)[-1]
@@ -144,12 +147,12 @@ class Ledger:
     def limited_to(self, max_records: int) -> Self:
         return replace(self, state=replace(self.state, max_records=max_records))
 
-    def pruned(self, remembered: Collection[str]) -> Self:
+    def pruned(self, is_kept_elsewhere: Callable[[str], bool]) -> Self:
         """As near to `max_records` as it gets without losing any evidence."""
         if self.state.excess <= 0:
             return self
         state = self.state.without_stale_conclusions()
-        copies = [name for name in self._idle() if name in remembered and name not in self.archived]
+        copies = [n for n in self._idle() if is_kept_elsewhere(n) and n not in self.archived]
         return replace(self, state=state).without(copies[: max(state.excess, 0)])
 
     def surplus(self, keep: Collection[str]) -> list[str]:

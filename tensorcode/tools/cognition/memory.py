@@ -43,7 +43,8 @@ class Memory:
                 raise InputError(f"{entry.evidence.id!r:.60} is remembered with other content")
         if not new:
             return self
-        vectors = torch.cat([self.vectors, embedder.embed([e.evidence.text for e in new])])
+        texts = [entry.evidence.text for entry in new]
+        vectors = torch.cat([self.vectors, embedder.embed(texts, "document")])
         kept = {**self.entries, **{entry.evidence.id: entry for entry in new}}
         grown = replace(self, entries=kept, vectors=vectors, digest=digest)
         return grown.without(set(list(kept)[: -self.capacity]))
@@ -63,7 +64,7 @@ class Memory:
         if not self.entries:
             return
         self._current_digest(embedder)
-        (vector,) = embedder.embed([query])
+        (vector,) = embedder.embed([query], "query")
         # Not `@`: the threads of NumPy's BLAS would contend with PyTorch's, which still spin.
         scores = np.einsum("ij,j->i", self.vectors.numpy(), vector.numpy())
         for row in _falling(scores):

@@ -10,6 +10,8 @@ from tensorcode.limits import MAX_SOURCES
 from tensorcode.record_files import as_json, field_names
 
 Settings = TypeVar("Settings")
+#: Above it, a verifier finds a label likelier than not.
+MAJORITY = 0.5
 
 
 @dataclass(frozen=True)
@@ -22,15 +24,18 @@ class Policy:
         for name, value in vars(self).items():
             checks.number(value, f"policy.{name}", 0, 1)
 
-    def accepts(self, verified: Json) -> bool:
-        """For the `verifications` and any `joint_verification` of one text."""
+    def accepts(self, verified: Json, *, quoted: bool = False) -> bool:
+        """For the `verifications` and any `joint_verification` of one text.
+
+        A text that is `quoted` from its source needs no other support.
+        """
         if not verified["verifications"]:
             return False
         deciding = _deciding_check(verified)["distribution"]
+        supports = deciding["support"] >= self.min_support
         return bool(
             not any(check["input_truncated"] for check in _all_checks(verified))
-            and deciding["support"] >= self.min_support
-            and deciding["unknown"] <= self.max_unknown
+            and (quoted or (supports and deciding["unknown"] <= self.max_unknown))
             and _contradiction(verified) <= self.max_contradiction
         )
 
@@ -51,13 +56,19 @@ class Screening:
     max_sources: int = 8  # the most relevant ones take part in a session's question
     min_likelihood: float = 0.0  # of a generated hypothesis, under its generator
     trust_ranker: bool = False  # choose among generated hypotheses by score, not likelihood
+    read_apart: bool = False  # a session puts its question to each source by itself
+    trust_quotes: bool = True  # an answer in the source's own words needs no other support
+    max_passages: int = 3  # of the documents, for one question
+    rerank: bool = False  # the ranker chooses those passages among the nearest
 
     def __post_init__(self) -> None:
         for name in ("min_relevance", "veto_relevance"):
             checks.number(getattr(self, name), f"screening.{name}", -1, 1)
-        checks.integer(self.max_sources, "screening.max_sources", maximum=MAX_SOURCES)
+        for name in ("max_sources", "max_passages"):
+            checks.integer(getattr(self, name), f"screening.{name}", maximum=MAX_SOURCES)
         checks.number(self.min_likelihood, "screening.min_likelihood", 0, 1)
-        checks.boolean(self.trust_ranker, "screening.trust_ranker")
+        for name in ("trust_ranker", "read_apart", "trust_quotes", "rerank"):
+            checks.boolean(getattr(self, name), f"screening.{name}")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What cognition needs of the Investigator that owns it."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tensorcode.checks import Json
 from tensorcode.tools.candidate_cache import CandidateCache
@@ -10,11 +11,15 @@ from tensorcode.tools.ranking_inputs import Case
 from tensorcode.tools.retrieval_encoder import RetrievalEncoder
 from tensorcode.tools.verifier import Verifier
 
+if TYPE_CHECKING:
+    from tensorcode.tools.cognition.documents import Documents
+
 
 class Reasoner(Proposer):
     verifier: Verifier | None
     episodic_encoder: RetrievalEncoder | None
     sentence_cache: CandidateCache
+    documents: "Documents | None"
 
     @property
     def screening(self) -> Screening | None:

@@ -13,8 +13,9 @@ from tensorcode.files import PathLike, fingerprint, write_json
 from tensorcode.limits import MAX_SOURCES
 from tensorcode.networks.weight_changes import forget_digests, weights_digest
 from tensorcode.record_files import as_json, record_from
-from tensorcode.text.prompts import DEFAULTS
+from tensorcode.text.prompts import DEFAULTS, READING
 from tensorcode.tools.cognition.embedding import Embedder
+from tensorcode.tools.cognition.findings import find_candidates
 from tensorcode.tools.cognition.inquiry import Inquiry
 from tensorcode.tools.cognition.ledger import FIELDS, Ledger
 from tensorcode.tools.cognition.memory import UNSCORED, Memory
@@ -24,6 +25,7 @@ from tensorcode.tools.cognition.records import Evidence, RetrievalHit
 from tensorcode.tools.cognition.state import CognitiveState
 from tensorcode.tools.guard import Guard
 from tensorcode.tools.proposer import DEFAULT_COUNT
+from tensorcode.tools.ranking_inputs import Case
 
 MAX_RECORDS = 256
 #: With screening, a question costs about the same however much evidence is held.
@@ -42,7 +44,10 @@ class _Shelf:
 
 def provenance(tool: Reasoner) -> str:
     """It changes with anything that could change the tool's conclusions."""
-    return fingerprint([weights_digest(tool), tool.fingerprint, DEFAULTS | tool.prompts.given])
+    wording = {key: text for key, text in DEFAULTS.items() if key not in READING}
+    wording |= tool.stored_prompts() if tool.screening and tool.screening.read_apart else {}
+    wording |= tool.prompts.given
+    return fingerprint([weights_digest(tool), tool.fingerprint, wording])
 
 
 class CognitiveSession:
@@ -83,6 +88,11 @@ class CognitiveSession:
     def memory(self) -> Memory | None:
         return self._shelf.memory
 
+    def current(self, evidence_id: str) -> Evidence:
+        """The latest version of a record, a memory or a passage."""
+        with self._shelf.guard:
+            return self._knowing(evidence_id).current(evidence_id)
+
     def ingest(self, evidence: Iterable[Evidence]) -> CognitiveState:
         with self._shelf.guard:
             return self._commit(self._live().ingested(self._checked(evidence)))
@@ -107,6 +117,9 @@ class CognitiveSession:
         """Delete every version, and all conclusions, since those may quote it."""
         with self._shelf.guard:
             ledger = self._knowing(evidence_id)
+            if passage := self._passages().get(evidence_id):
+                file = passage.evidence.source_id
+                raise InputError(f"this passage is in {file}; remove it, or delete it there")
             versions = ledger.versions(evidence_id)
             ledger = replace(ledger, state=ledger.state.without_conclusions()).without(versions)
             return self._commit(ledger, self.memory and self.memory.without(versions))
@@ -170,26 +183,28 @@ class CognitiveSession:
         given = {"hypotheses": hypotheses, "conversation_context": conversation_context}
         inputs = {"question": question} | {k: v for k, v in given.items() if v is not None}
         with self._shelf.guard:
-            inquiry = self.inquiry(inputs, episode_id)
-            (found,) = self.tool.investigations([inquiry.case], count)
-            receipt, ledger = self.conclusion(inquiry, found, provenance(self.tool))
+            inquiry = self.inquiry(self.tool.case_of(inputs), episode_id)
+            find_candidates(self.tool, [inquiry], count, self.policy)
+            receipt, ledger = self.conclusion(inquiry, provenance(self.tool))
             self._commit(ledger)
         return receipt
 
-    def inquiry(self, inputs: Json, episode_id: str | None = None) -> Inquiry:
-        inquiry = Inquiry(self.tool, self.tool.case_of(inputs))
+    def inquiry(self, case: Case, episode_id: str | None = None) -> Inquiry:
+        inquiry = Inquiry(self.tool, case)
         episode = self.episode_id if episode_id is None else episode_id
         if self.memory is not None:
             checks.identifier(episode, "episode_id")
             inquiry.recall(self.memory, self.ledger, episode, self.top_k)
+        if self.tool.documents is not None:
+            inquiry.consult(self.tool.documents, self.ledger)
         inquiry.gather(self.active_evidence)
         return inquiry
 
-    def conclusion(self, inquiry: Inquiry, found: Json, model: str) -> tuple[Json, Ledger]:
+    def conclusion(self, inquiry: Inquiry, model: str) -> tuple[Json, Ledger]:
         """The receipt, and the ledger that records it."""
-        receipt = inquiry.receipt(found["candidates"], self.policy)
+        receipt = inquiry.receipt(self.policy)
         ledger = self.ledger.under(model).joined(h.evidence for h in inquiry.hits)
-        generated = not inquiry.case.candidates
+        generated = not (inquiry.case.candidates or inquiry.correction)
         ledger = ledger.concluded(receipt["candidates"], generated, receipt["selected_id"])
         facts = {"state_revision": ledger.state.revision, "model_provenance": ledger.provenance}
         return receipt | facts, ledger
@@ -198,7 +213,9 @@ class CognitiveSession:
         """Commit `ledger` with `spare` places free, and return the evidence given up for that."""
         memory, limit = self.memory, ledger.state.max_records
         ledger = self._pruned(ledger.limited_to(limit - spare), memory)
-        dropped = ledger.surplus(keep)
+        # A passage that was revised or removed must not come back from its file.
+        overruled = filter(self._passages().__contains__, ledger.archived)
+        dropped = ledger.surplus({*keep, *overruled})
         # Without its mark in the ledger, a removed entry would be retrieved again.
         memory = memory and memory.without(ledger.archived.intersection(dropped))
         self._commit(ledger.without(dropped).limited_to(limit), memory)
@@ -244,10 +261,13 @@ class CognitiveSession:
         return ledger if ledger.provenance is None else ledger.under(provenance(self.tool))
 
     def _knowing(self, evidence_id: str) -> Ledger:
-        """The live ledger, with this record if so far only memory holds it."""
+        """The live ledger, with this record if so far only memory or the documents hold it."""
         name = checks.identifier(evidence_id, "evidence_id")
-        entry = self.memory and self.memory.entries.get(name)
+        entry = (self.memory and self.memory.entries.get(name)) or self._passages().get(name)
         return self._live().joined([entry.evidence] if entry else [])
+
+    def _passages(self) -> Mapping[str, RetrievalHit]:
+        return {} if self.tool.documents is None else self.tool.documents.memory.entries
 
     def _required_memory(self) -> Memory:
         if self.memory is None:
@@ -269,9 +289,9 @@ class CognitiveSession:
             records[record.id] = record
         return list(records.values())
 
-    @staticmethod
-    def _pruned(ledger: Ledger, memory: Memory | None) -> Ledger:
-        return ledger.pruned(memory.entries if memory else ())
+    def _pruned(self, ledger: Ledger, memory: Memory | None) -> Ledger:
+        passages, entries = self._passages(), memory.entries if memory else {}
+        return ledger.pruned(lambda name: name in entries or name in passages)
 
     def _commit(self, ledger: Ledger, memory: Memory | None = None) -> CognitiveState:
         memory = memory or self.memory

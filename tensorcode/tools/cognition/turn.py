@@ -10,7 +10,11 @@ from tensorcode.checks import Json
 from tensorcode.errors import DialogueError
 from tensorcode.files import blaming
 from tensorcode.limits import MAX_SOURCES, MAX_TOKENS
-from tensorcode.tools.cognition.answering import Answer
+from tensorcode.text.cues import follows_up
+from tensorcode.text.quotes import terms
+from tensorcode.tools.cognition.answering import Answer, ReadAnswer
+from tensorcode.tools.cognition.corrections import corrected_answer
+from tensorcode.tools.cognition.findings import find_candidates
 from tensorcode.tools.cognition.inquiry import Inquiry
 from tensorcode.tools.cognition.memory import UNSCORED
 from tensorcode.tools.cognition.records import Evidence, RetrievalHit
@@ -81,26 +85,47 @@ class Turn:
         return attempt([])
 
     def _inquire(self, dialogue: list[Json]) -> Inquiry:
-        inquiry = self.mind.inquiry({"question": self.question, "conversation_context": dialogue})
-        inquiry.case.candidates = []  # not the labels that the ranker may have been trained on
-        if dialogue:
-            self.bot.investigator.proposal_prompt(inquiry.case)
+        tool = self.bot.investigator
+        case = tool.case_of({"question": self.question, "conversation_context": dialogue})
+        case.candidates = []  # not the labels that the ranker may have been trained on
+        inquiry = self.mind.inquiry(case)
+        if correction := self._correction():
+            inquiry.settle_by(correction)
+        elif dialogue and not inquiry.reads_apart:
+            tool.proposal_prompt(case)
         return inquiry
 
-    def answer_prompt(self, found: Json, model: str) -> str:
-        self.cognition, ledger = self.mind.conclusion(self.inquiry, found, model)
+    def _correction(self) -> Evidence | None:
+        """The latest for this question. "When was it built?" is the same one only if repeated."""
+        is_repeated = self.history and terms(self.history[-2]["text"]) == terms(self.question)
+        if follows_up(self.question) and self.history and not is_repeated:
+            return None
+        newest_first = reversed(self.mind.active_evidence)
+        return next((r for r in newest_first if corrected_answer(r, self.question)), None)
+
+    def answer_prompt(self, model: str) -> str | None:
+        self.cognition, ledger = self.mind.conclusion(self.inquiry, model)
         self.dropped += self.mind.make_room(ledger, self.touched)
         chosen = self.cognition["selected_id"]
         selected = next((c for c in self.cognition["candidates"] if c["id"] == chosen), None)
-        self.answer = Answer(self.bot, self.question, self.inquiry.records, selected)
+        self.answer: Answer
+        if self.inquiry.reads_apart or self.inquiry.correction:
+            self.answer = ReadAnswer.of(self.bot, self.inquiry, selected)
+            if not selected or self.inquiry.correction:
+                return None
+        else:
+            self.answer = Answer(self.bot, self.question, self.inquiry.records, selected)
         return self._with_dialogue(self.answer.prompt_with)
 
     def receipt(self, verified: list[Json]) -> Json:
         self.answer.judge(verified, self.mind.policy)
         settings = self.bot.config["cognition"]
         abstention = settings.get("abstention_text") or self.bot.prompts.render("abstention")
+        reply, nothing = self.answer.reply, {"reason": "nothing_found", "sources": []}
         return {
-            "text": self.answer.draft if self.answer.accepted else abstention,
+            "text": abstention if reply is None else reply,
+            "citations": [] if reply is None else checks.plain(self.cognition["citations"]),
+            "abstention": None if reply else checks.plain(self.cognition["abstention"] or nothing),
             "cognition": self.cognition,
             "conversation_context": checks.plain(self.dialogue),
             "conversation_context_truncated": len(self.dialogue) < len(self.history),
@@ -125,12 +150,18 @@ class Turn:
 
 def finish_turns(bot: TextWriter, turns: Sequence[Turn]) -> list[Json]:
     """The receipt of each turn. Every model takes all the turns as one batch."""
+    if not turns:
+        return []
     count = bot.config["cognition"].get("proposal_count", DEFAULT_COUNT)
-    found = bot.investigator.investigations([turn.inquiry.case for turn in turns], count)
+    find_candidates(bot.investigator, [turn.inquiry for turn in turns], count, turns[0].mind.policy)
     model = provenance(bot.investigator)
-    prompts = [turn.answer_prompt(own, model) for turn, own in zip(turns, found, strict=True)]
-    drafts = bot.generate_batch(prompts) if prompts else []
-    claims = [turn.answer.claims(draft) for turn, draft in zip(turns, drafts, strict=True)]
+    prompts = [turn.answer_prompt(model) for turn in turns]
+    wanted = [prompt for prompt in prompts if prompt is not None]
+    drafts = iter(bot.generate_batch(wanted) if wanted else ())
+    claims = [
+        [] if prompt is None else turn.answer.claims(next(drafts))
+        for turn, prompt in zip(turns, prompts, strict=True)
+    ]
     verified = iter(verify_claims(bot.investigator, list(chain(*claims))))
     return [t.receipt([next(verified) for _ in own]) for t, own in zip(turns, claims, strict=True)]
 

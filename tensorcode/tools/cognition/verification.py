@@ -11,14 +11,13 @@ from tensorcode.checks import Json
 from tensorcode.text.sentences import LONGEST, Span
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.cognition.embedding import Embedder
-from tensorcode.tools.cognition.policy import Screening
+from tensorcode.tools.cognition.policy import MAJORITY, Screening
 from tensorcode.tools.cognition.reasoner import Reasoner
 from tensorcode.tools.cognition.relevance import embedded_sentences
 from tensorcode.tools.part_config import owned
 from tensorcode.tools.verifier import JOINT_SEPARATOR, Pair, Verifier
 
 _PIECES_PER_SOURCE = 3
-_SHORT = 250  # characters; such a source is one piece
 # Of the source's best relevance. A sentence below it is about something else.
 _NEARLY_AS_RELEVANT = 0.6
 # NLI models take the neighbours of a supporting sentence for contradictions of it, so a source
@@ -27,7 +26,7 @@ _SELF_CONTRADICTION = 0.65
 
 
 class Piece(NamedTuple):
-    """A sentence with what comes before it, and the relevance of that sentence."""
+    """A sentence, alone or with the one before it, and the relevance of that sentence."""
 
     span: Span
     text: str
@@ -73,14 +72,10 @@ def _pieces(
     floor = min(max(settings.min_relevance, _NEARLY_AS_RELEVANT * best), best)
     pieces: dict[Span, Piece] = {}
     for value, index in zip(relevance[:_PIECES_PER_SOURCE].tolist(), order.tolist(), strict=False):
-        span = spans[index]
-        with_previous = Span(spans[max(index - 1, 0)].start, span.end)
-        if len(text) <= min(longest, _SHORT):
-            span = Span(0, len(text))
-        elif with_previous.end - with_previous.start <= longest:
-            span = with_previous
-        if value >= floor:
-            pieces.setdefault(span, Piece(span, span.of(text), value))
+        with_previous = Span(spans[max(index - 1, 0)].start, spans[index].end)
+        for span in (with_previous, spans[index]):
+            if value >= floor and (span == spans[index] or span.end - span.start <= longest):
+                pieces.setdefault(span, Piece(span, span.of(text), value))
     return list(pieces.values())
 
 
@@ -141,7 +136,7 @@ def _source_check(
     """The check of the most supporting piece, with the strongest objection that is relevant."""
     own = [found[piece.text, claim.text] for piece in pieces]
     best = max(own, key=lambda check: check["distribution"]["support"])
-    supports = best["distribution"]["support"] > 0.5
+    supports = best["distribution"]["support"] > MAJORITY
     floor = max(settings.veto_relevance, _SELF_CONTRADICTION if supports else -1)
     rows = [
         {**piece.span._asdict(), "relevance": piece.relevance, **check["distribution"]}
