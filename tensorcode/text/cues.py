@@ -16,7 +16,7 @@ _POINTS_BACK = re.compile(
 )
 _RETRACTS = re.compile(
     r"\b(?:correction|mistake|typo|wrong|incorrect|not true|sorry|(?:scra(?:p|tch)|ignore) th)"
-    r"|^\W*(?:actually|no,|update)",
+    r"|^\W*(?:actually|no,|update|make that|I meant?\b)",
     re.I,
 )
 _CHANGES = re.compile(

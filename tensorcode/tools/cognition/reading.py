@@ -23,6 +23,7 @@ from tensorcode.tools.verifier import Pair
 
 _PLACES = 2  # in a source, at which an answer is checked
 _PHRASE = 3  # words; a line that has no more can be an answer as a whole
+_CONTEXT = 3  # sentences, up to the cited one, that a doubted quote is confirmed on
 _NOWHERE = Span(0, 0)
 
 
@@ -36,7 +37,7 @@ class Reading:
     shown: int  # characters of the source that are in the prompt
     answer: str | None = None
     likelihood: float = 0.0
-    quoted: bool = False  # the answer is a part of one of the source's sentences
+    quoted: bool = False  # the answer is in the source's words, and is no near miss
     span: Span = _NOWHERE  # the sentences that the answer rests on
     check: Json | None = None  # the verifier's, of those sentences
 
@@ -90,6 +91,29 @@ def read(tool: Reasoner, readings: Sequence[Reading]) -> None:
         checked = [(span, found[pair]) for span, pair in zip(spans, own, strict=True)]
         if checked:
             reading.span, reading.check = _deciding(checked)
+    _confirm(tool, [r for r in answering if r.quoted and r.check and not _supports(r.check)])
+
+
+def _confirm(tool: Reasoner, doubted: Sequence[Reading]) -> None:
+    """A reader also quotes a near miss, such as a shop's founder for its landlord.
+
+    Where the verifier finds no support, a quote counts only if the reader affirms its claim.
+    """
+    prompts = []
+    for reading in doubted:
+        text, end = reading.record.text, reading.span.end
+        start = [span.start for span in sentences(text) if span.start < end][-_CONTEXT:][0]
+        source = {"source_id": reading.record.source_id, "text": text[start:end]}
+        values = {"task": reading.question, "claim": reading.claim, "dialogue": ""}
+        prompts.append(
+            tool.wording.render("yes_or_no", evidence=tool.wording.evidence([source]), **values)
+        )
+    for reading, (reply, _) in zip(doubted, ask(tool, prompts), strict=True):
+        reading.quoted = terms(reply)[:1] == ["yes"]
+
+
+def _supports(checked: Json) -> bool:
+    return bool(checked["distribution"]["support"] > MAJORITY)
 
 
 def ask(tool: Reasoner, prompts: Sequence[str]) -> list[tuple[str, float]]:
@@ -148,8 +172,7 @@ def _deciding(checked: list[tuple[Span, Json]]) -> tuple[Span, Json]:
 
     checked = [place for place in checked if not place[1]["input_truncated"]] or checked
     best = max(checked, key=score("support"))
-    is_supported = best[1]["distribution"]["support"] > MAJORITY
-    return best if is_supported else min(checked[:2], key=score("contradiction"))
+    return best if _supports(best[1]) else min(checked[:2], key=score("contradiction"))
 
 
 def citation(record: Evidence, span: Span | None = None) -> Json:

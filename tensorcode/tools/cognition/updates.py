@@ -95,8 +95,10 @@ def updates(tool: Reasoner, found: Sequence[Sequel], policy: Policy) -> list[tup
             return changes or denies
         # A fact about something else denies both claims, and a further detail neither.
         if any(denies_new):
-            return changes and not any(len(stem) > 3 for stem in stems(question) & stems(text))
-        return denies_old or changes or agree(sequel.alone or "", answer)
+            shared = stems(question) & stems(text) - stems(answer)
+            return changes and not any(len(stem) > 3 for stem in shared)
+        goes_on = sequel.is_next and cues.points_back(text)
+        return denies_old or changes or goes_on or agree(sequel.alone or "", answer)
 
     return [
         (sequel.reading, citation(sequel.record, sequel.span) | {"answer": answer})
