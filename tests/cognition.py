@@ -1,11 +1,14 @@
 """Tiny cognitive tools, and a verifier whose judgements a test can predict."""
 
+import re
+
 import pytest
 import torch
 from hypothesis import strategies as st
 
 from tensorcode.tools import Chatbot
-from tensorcode.tools.cognition import Evidence
+from tensorcode.tools.cognition import Evidence, reading, updates
+from tensorcode.tools.nli_labels import LABELS
 from tests import tiny
 
 OPEN = {"min_support": 0, "max_contradiction": 1, "max_unknown": 1}
@@ -40,6 +43,33 @@ def judge_by_quotation(tool, monkeypatch):
         return 9 * torch.eye(3)[labels]
 
     monkeypatch.setattr(verifier, "logits", logits)
+
+
+def script(monkeypatch, replies, judgements=None):
+    """Stand in for two pretrained models, so that what is made of their outputs can be tested.
+
+    The reader gives the reply of the first pattern in its prompt, or declines. The verifier gives
+    the label of the first pattern in "premise => claim". Otherwise it supports any claim but that
+    of a change.
+    """
+    labels = (judgements or {}) | {"=> Something has changed": "unknown", "": "support"}
+
+    def first(table, text):
+        return next((value for key, value in table.items() if re.search(key, text, re.S)), None)
+
+    def ask(_, prompts):
+        return [(first(replies, prompt) or "unanswerable", 0.9) for prompt in prompts]
+
+    def check(_, pairs):
+        found = {pair: first(labels, " => ".join(pair)) for pair in pairs}
+        return {
+            pair: {"distribution": {n: float(n == label) for n in LABELS}, "input_truncated": False}
+            for pair, label in found.items()
+        }
+
+    for module in (reading, updates):
+        monkeypatch.setattr(module, "ask", ask)
+        monkeypatch.setattr(module, "check", check)
 
 
 def fail(*_, **__):

@@ -5,16 +5,19 @@ import torch
 
 from tensorcode.datamodules.layouts.answers import answer_records
 from tensorcode.datamodules.layouts.outcomes import outcome_records
+from tensorcode.datamodules.reader_lessons import reader_lesson
 from tensorcode.datamodules.reading import Source
 from tensorcode.datamodules.record import Record
 from tensorcode.datamodules.verifier_lessons import verifier_lessons
 from tensorcode.errors import InputError
 from tensorcode.experiments.simulated_service import simulate
-from tensorcode.lightning.cognition.thresholds import Selection, chosen, trials
+from tensorcode.files import read_json
+from tensorcode.lightning.cognition.thresholds import Question, Selection, chosen, trials
 from tensorcode.tools import Chatbot, Investigator, Planner
 from tensorcode.tools.cognition.policy import Screening
 from tensorcode.tools.planner import OutcomeExperience, PlanExecutionResult
 from tests import tiny
+from tests.cognition import bootstrap, script
 from tests.jobs import JOBS
 from tests.running import failure, read_jsonl, run, train, write_jsonl
 
@@ -67,18 +70,44 @@ def test_a_cognitive_chatbot_is_exported_with_its_thresholds_and_serves_commands
     assert source.text == "the disk is full" and len(bot.history) == 2
 
 
-def candidate(likelihood, right, support=0.95):
+def candidate(likelihood, text, support=0.95):
     scores = {"support": support, "contradiction": 0, "unknown": 1 - support}
     checks = [{"distribution": scores, "input_truncated": False}]
-    return [{"likelihood": likelihood, "right": right, "verifications": checks}]
+    return [{"likelihood": likelihood, "text": text, "verifications": checks}]
 
 
 def test_thresholds_answer_as_much_as_the_bounds_allow():
-    related = [candidate(0.9, True), candidate(0.5, True, 0.6), candidate(0.3, False), []]
-    tried = trials(related, [candidate(0.9, False, 0.3)], Screening())
+    found = [candidate(0.9, "a"), candidate(0.5, "a", 0.6), candidate(0.3, "b"), []]
+    tried = trials([Question(own, ["a"]) for own in found], [candidate(0.9, "b", 0.3)], Screening())
     best = chosen(tried, Selection(0.8, 1))
     assert (best.answered, best.precision, best.policy.min_support) == (0.5, 1, 0.5)
     assert 0.3 < best.screening.min_likelihood <= 0.5
+
+
+def test_an_abstention_is_right_where_there_is_no_answer(tmp_path, monkeypatch):
+    artifact = bootstrap(tmp_path, cognitive_policy=None).save_pretrained(tmp_path / "bot")
+    asked = {"who": ["Ann"], "whom": [], "where": [], "when": []}
+    qas = [{"question": q, "answers": [{"text": a} for a in own]} for q, own in asked.items()]
+    squad = {"data": [{"paragraphs": [{"context": "Ann and Bob left.", "qas": qas}]}]}
+    script(monkeypatch, {"who ": "Ann", "whom": "Bob"}, {"=> Bob": "contradiction"})
+    data = f"data.test={write_jsonl(tmp_path / 'squad.json', [squad])}"
+    run("evaluate", f"artifact={artifact}", data, f"output_dir={tmp_path / 'out'}")
+    record = read_json(tmp_path / "out" / "evaluation.json")
+    assert record["metrics"]["test"]["exact_match"] == 1
+    baselines = {name: own["exact_match"] for name, own in record["baselines"].items()}
+    assert baselines == {"bare_writer": 0.75, "always_abstaining": 0.75}
+    assert any('says "France"' in note for note in record["limits"])
+
+
+def test_a_reader_is_taught_the_source_that_answers_and_to_decline_without_it(tmp_path):
+    tool = bootstrap(tmp_path).investigator
+    texts = ["the user did fail", "the network is down. the disk is slow. a disk did fail."]
+    sources = [{"source_id": text, "text": text} for text in texts]
+    record = Record({"question": "what did fail", "evidence": sources}, ["network"], "")
+    lesson = reader_lesson(tool, record)
+    taught, declined = (tool.generator.tokenizer.decode(t.ids) for t in lesson[::2])
+    assert "network" in taught and "user" not in taught and lesson.reply == "network"
+    assert declined.startswith("the user did fail what") and lesson.refusal == "unanswerable"
 
 
 def test_the_verifier_is_shown_claims_as_a_session_words_them(tmp_path):

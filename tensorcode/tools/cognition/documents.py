@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -33,12 +32,14 @@ class Documents:
     memory: Memory
     following: dict[str, Evidence]  # by id, the next passage of the same file
     files: int
+    skipped: tuple[str, ...]  # the files of other kinds
     embedded: int  # the passages that had no stored vector
 
     @classmethod
     def read(cls, folder: PathLike, embedder: Embedder) -> Self:
         root = Path(folder).expanduser()
-        files, records = _files(root), list[Evidence]()
+        found, records = _files(root), list[Evidence]()
+        files = {name: path for name, path in found.items() if path.suffix.lower() in _SUFFIXES}
         for name, path in files.items():
             records += _passages(name, path)
             if len(records) > MAX_PASSAGES:
@@ -51,7 +52,7 @@ class Documents:
         entries = {record.id: RetrievalHit(record, UNSCORED, _EPISODE) for record in records}
         following = {a.id: b for a, b in pairwise(records) if a.source_id == b.source_id}
         memory = Memory(len(entries), entries, vectors, embedder.digest())
-        return cls(memory, following, len(files), new)
+        return cls(memory, following, len(files), tuple(n for n in found if n not in files), new)
 
     def __len__(self) -> int:
         return len(self.memory.entries)
@@ -62,7 +63,9 @@ class Documents:
         return self.memory.nearest(query, embedder)
 
     def summary(self) -> str:
-        return f"Files: {self.files:,}. Passages: {len(self):,}, {self.embedded:,} newly embedded."
+        read = f"Files: {self.files:,}. Passages: {len(self):,}, {self.embedded:,} newly embedded."
+        others = f" Not text or Markdown, and so not read: {len(self.skipped):,}, such as "
+        return read + "".join(f"{others}{name!r}." for name in self.skipped[:1])
 
 
 def _files(root: Path) -> dict[str, Path]:
@@ -74,14 +77,7 @@ def _files(root: Path) -> dict[str, Path]:
         folders[:] = [name for name in folders if not name.startswith(".")]
         paths = (Path(place, name) for name in names if not name.startswith("."))
         found |= {path.relative_to(root).as_posix(): path for path in paths if path.is_file()}
-    kept = {name: found[name] for name in sorted(found) if found[name].suffix.lower() in _SUFFIXES}
-    if kept and (others := sorted(found.keys() - kept.keys())):
-        warnings.warn(
-            f"Files of {root} that are not text or Markdown are not read: "
-            f"{len(others):,}, such as {others[0]}.",
-            stacklevel=1,
-        )
-    return kept
+    return dict(sorted(found.items()))
 
 
 def _raise(error: OSError) -> None:

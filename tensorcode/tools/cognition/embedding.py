@@ -44,7 +44,7 @@ class Embedder:
         self._known: dict[str, Tensor] = {}
         self._layers: list[nn.Module]
         if tool.episodic_encoder is not None:
-            self._layers = [tool.episodic_encoder.encode.module]
+            self._layers = [tool.episodic_encoder]
         elif not rank.reads_texts_alone:
             self._layers = []
         elif tool.screening:
@@ -53,17 +53,20 @@ class Embedder:
             self._layers = [rank.encode.module, *([rank.projection] if rank.foundation else [])]
 
     def tokenize(self, texts: Sequence[str], role: str | None = None) -> list[Tokens]:
-        return (self._tool.episodic_encoder or self._tool).tokenize(texts)
+        """A retrieval encoder may mark a text with its `role`: "query" or "document"."""
+        encoder = self._tool.episodic_encoder
+        return encoder.tokenize(texts, role) if encoder else self._tool.tokenize(texts)
 
     def embed(self, texts: Sequence[str], role: str | None = None) -> Tensor:
         """Unit vectors on the CPU."""
         if not self._layers:
             return nn.functional.normalize(torch.stack([_word_counts(text) for text in texts]))
         rows = Ragged.of_ids(self.tokenize(texts, role))
-        device = self._tool.device
+        device, encoder = self._tool.device, self._tool.episodic_encoder
+        network = encoder.vectors_of_pack if encoder else self._means
         # Vectors are kept, so they must not depend on the caller's precision.
         with evaluating(self._layers[0]), torch.autocast(device.type, enabled=False):
-            means = by_packs(self._means, rows, device).float().cpu()
+            means = by_packs(network, rows, device).float().cpu()
         if not means.isfinite().all():
             raise InputError("the embeddings are not finite: the encoder's weights are damaged")
         return nn.functional.normalize(means)

@@ -22,7 +22,6 @@ from tensorcode.tools.proposer import ProposalPrompt
 from tensorcode.tools.verifier import Pair
 
 _PLACES = 2  # in a source, at which an answer is checked
-_PHRASE = 3  # words; a line that has no more can be an answer as a whole
 _CONTEXT = 3  # sentences, up to the cited one, that a doubted quote is confirmed on
 _NOWHERE = Span(0, 0)
 
@@ -148,7 +147,7 @@ def _places(reading: Reading) -> list[Span]:
         for quote in quotes
     ]
     touched = [spans[n].of(text) for n in runs[0]] if runs else []
-    copies = any(len(terms(s)) > _PHRASE and occurrences(s, answer) for s in touched)
+    copies = any(_is_sentence(own) and occurrences(own, answer) for own in touched)
     if copies and (len(touched) > 1 or not is_statement(reading.question, answer)):
         return []  # a text supports itself, whatever was asked
     reading.quoted = bool(runs) and not copies and not stems(answer) <= stems(reading.question)
@@ -162,6 +161,11 @@ def _places(reading: Reading) -> list[Span]:
         for first, last in ranked[:_PLACES]
         for start in dict.fromkeys((first, max(first - 1, 0)))
     ]
+
+
+def _is_sentence(line: str) -> bool:
+    """A name or an item of a list may be an answer as a whole."""
+    return len(terms(line)) > (2 if line.endswith((".", "!", "?")) else 6)
 
 
 def _deciding(checked: list[tuple[Span, Json]]) -> tuple[Span, Json]:

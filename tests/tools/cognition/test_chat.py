@@ -6,7 +6,7 @@ import pytest
 
 from tensorcode.errors import InputError
 from tensorcode.tools import Chatbot
-from tests.cognition import bootstrap, evidence, fail, injected
+from tests.cognition import bootstrap, evidence, fail, injected, script
 
 
 def turn(number, text="the disk is full"):
@@ -23,6 +23,11 @@ def outline(receipt):
 def plain_policy(tmp_path_factory):
     limits = {"max_records": 12, "max_input_tokens": 64, "memory": {"capacity": 3, "top_k": 1}}
     return bootstrap(tmp_path_factory.mktemp("plain"), screening=None, **limits).eval()
+
+
+@pytest.fixture(scope="module")
+def together(tmp_path_factory):
+    return bootstrap(tmp_path_factory.mktemp("together"), screening={"read_apart": False})
 
 
 def test_a_batch_and_threads_give_what_single_sessions_do(bot):
@@ -55,6 +60,7 @@ def test_a_turn_that_fails_at_any_stage_changes_nothing(bot, monkeypatch):
     for wrong in ({"remove_evidence": ["absent"]}, {"evidences": []}, {"evidence": [{}]}):
         with pytest.raises(InputError):
             session(change | wrong)
+    script(monkeypatch, {"disk": "disk"})
     monkeypatch.setattr(bot, "generate_batch", fail)
     with injected():
         session(change)
@@ -68,7 +74,18 @@ def test_a_long_question_or_source_blocks_no_later_turn(request, which):
     session(turn(0))
     assert session.last_result["conversation_context_truncated"]
     session(turn(1, "the network is slow. " * 200))
-    assert session.last_result["input_truncated"] and len(session.history) == 6
+    assert len(session.history) == 6
+
+
+@pytest.mark.parametrize("which", ["bot", "together", "plain_policy"])
+def test_a_shortened_source_is_reported_apart_from_a_cut_prompt(request, which):
+    session = request.getfixturevalue(which).new_session()
+    session(turn(1, "the network is slow. " * 200))
+    (shortened,) = session.last_result["source_truncation"]
+    assert 0 < shortened["included_characters"] < shortened["original_characters"]
+    assert not session.last_result["input_truncated"]
+    session("why " * 700)
+    assert session.last_result["input_truncated"]
 
 
 @pytest.mark.filterwarnings("ignore:The session is at")
@@ -91,18 +108,19 @@ def test_a_full_session_goes_on_and_names_all_that_it_gives_up(plain_policy, tmp
     assert loaded.mind.active_evidence[-1].text == "v11" and loaded.cognitive_state.excess <= 0
 
 
-def test_a_draft_that_fails_its_check_is_never_shown(bot, monkeypatch):
-    session, shown = bot.new_session(), []
-    verdicts = iter([True] * 2 + [False])
-    monkeypatch.setattr(type(session.mind.policy), "accepts", lambda *_: next(verdicts))
+def test_a_draft_that_fails_its_check_is_never_shown(together, monkeypatch):
+    bot, shown = together, []
+    session = bot.new_session()
+    monkeypatch.setattr(type(session.mind.policy), "accepts", lambda _, text, **__: "id" in text)
     reply = session(turn(0), on_text=shown.append)
     assert session.last_result["cognition"]["selected_id"]
     assert shown == [reply] == [bot.prompts.render("abstention")]
+    assert session.last_result["abstention"] and not session.last_result["citations"]
 
 
 def test_erasing_reaches_memory_and_replies(bot, monkeypatch):
     session = bot.new_session()
-    monkeypatch.setattr(bot, "generate_batch", lambda _: ["secret"])
+    script(monkeypatch, {"secret": "secret"})
     assert session(turn(0, "secret")) == "secret"
     session.remember_all(evidence(kept="the disk is full"))
     session.erase_evidence("log:0")

@@ -1,6 +1,4 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tensorcode.tools import Investigator
 from tensorcode.tools.cognition import Evidence
@@ -76,8 +74,18 @@ def test_settings_travel_with_the_artifact(tool, tmp_path):
     assert Investigator.from_pretrained(tool.save_pretrained(tmp_path)).screening == tool.screening
 
 
-@given(text=st.text("ab .\n", min_size=1, max_size=30).filter(str.strip))
-def test_a_short_source_is_checked_whole(wordwise, text):
-    (check,) = wordwise.verify("disk", [{"source_id": "s", "text": text}])["verifications"]
-    (whole,) = wordwise.verifier.check([{"premise": text, "hypothesis": "disk"}])
-    assert check["distribution"] == whole["distribution"]
+def test_a_sentence_of_a_short_source_is_checked_alone(tool):
+    source = {"source_id": "s", "text": f"{UNRELATED} {STATED} Nobody was paged."}
+    (check,) = tool.verify(STATED, [source])["verifications"]
+    assert STATED in [source["text"][piece["start"] : piece["end"]] for piece in check["pieces"]]
+
+
+def test_a_supplied_hypothesis_is_cited_or_its_veto_is(tool):
+    mind = tool.new_cognitive_session()
+    mind.ingest(evidence(a=LONG + STATED))
+    (cited,) = mind.investigate("What happened?", hypotheses=CLAIM)["citations"]
+    assert cited["text"].endswith(STATED) and len(cited["text"]) < 100
+    mind.ingest(evidence(b=OPPOSED))
+    why = mind.investigate("What happened?", hypotheses=CLAIM)["abstention"]
+    assert why["reason"] == "sources_disagree"
+    assert [side["source_id"] for side in why["sources"]] == ["log:a", "log:b"]
