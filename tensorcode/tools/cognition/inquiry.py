@@ -70,6 +70,7 @@ class Inquiry:
         self.hits += self._related(
             (h for h in hits if h.episode_id != episode_id), ledger, count, embedder
         )
+        self._follow(memory.following, ledger)
 
     def consult(self, documents: Documents, ledger: Ledger) -> None:
         embedder, settings = Embedder(self.tool), self.tool.screening or Screening()

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -32,6 +33,12 @@ class Memory:
     @cached_property
     def _rows(self) -> list[RetrievalHit]:
         return list(self.entries.values())
+
+    @cached_property
+    def following(self) -> dict[str, Evidence]:
+        """By id, the next entry of the same episode, which may speak of this one in pronouns."""
+        pairs = pairwise(self._rows)
+        return {a.evidence.id: b.evidence for a, b in pairs if a.episode_id == b.episode_id}
 
     def adding(self, entries: Sequence[RetrievalHit], embedder: Embedder) -> Self:
         """With these as the newest. At capacity the oldest leave."""

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from tensorcode.tools.cognition import reading
-from tests.cognition import bootstrap, script
+from tests.cognition import bootstrap, evidence, script
 
 LEADS, RESIGNED = "Alice leads the project.", "She resigned and Bob took over."
 API, DATABASE = "The API uses port 8080.", "The database uses port 5432."
@@ -146,6 +146,17 @@ def test_the_writer_words_the_reply_only_if_that_passes(
         bot.investigator.verifier, "logits", lambda t: 9 * torch.eye(3)[[label] * len(t)]
     )
     assert outcome(bot, WHO, LEADS) == (draft if is_used else "Alice", [LEADS])
+
+
+def test_an_update_is_seen_after_the_memory_that_it_follows(bot, monkeypatch):
+    script(monkeypatch, {"Later: She": "Bob", "Alice": "Alice"})
+    monkeypatch.setattr(bot.investigator, "extras", dict(bot.investigator.extras))
+    bot.investigator.set_screening({"min_relevance": -1})
+    mind = bot.investigator.new_cognitive_session(memory={"top_k": 1})
+    mind.remember_all(evidence(a=LEADS, b=RESIGNED))
+    receipt = mind.investigate(LEADS)
+    assert [hit["evidence"]["id"] for hit in receipt["retrieval"]] == ["a"]
+    assert [side["evidence_id"] for side in receipt["abstention"]["sources"]] == ["a", "b"]
 
 
 def test_only_a_question_that_points_back_sees_the_conversation(bot, monkeypatch):
