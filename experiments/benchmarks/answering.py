@@ -103,7 +103,7 @@ def folder(bot: Chatbot, path: Path) -> Json:
 
 def scale(bot: Chatbot, path: Path) -> Json:
     """Seconds of a turn over the file's paragraphs, filled up with made-up lines."""
-    rows, found = random.Random(0).sample(_questions(path), _TIMED_TURNS), {}
+    rows, found = random.Random(0).sample(_questions(path), _TIMED_TURNS), dict[str, float]()
     with tempfile.TemporaryDirectory() as root:
         _write_articles(Path(root), _paragraphs(path))
         own, libraries = len(bot.investigator.use_documents(root)), {}

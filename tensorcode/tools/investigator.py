@@ -46,7 +46,7 @@ _NO_VOCABULARY = ["untrained_ranker"]
 _IN_THE_REFERENCE = (
     "Use tensorcode-lightning for this model. The public `tensorcode` package may load it, but "
     "ignores its prompts and screening and so answers badly: asked for the capital of France, "
-    'such a model says "France".'
+    'such a model proposes "France".'
 )
 
 

@@ -96,7 +96,7 @@ def test_an_abstention_is_right_where_there_is_no_answer(tmp_path, monkeypatch):
     assert record["metrics"]["test"]["exact_match"] == 1
     baselines = {name: own["exact_match"] for name, own in record["baselines"].items()}
     assert baselines == {"bare_writer": 0.75, "always_abstaining": 0.75}
-    assert any('says "France"' in note for note in record["limits"])
+    assert any('proposes "France"' in note for note in record["limits"])
 
 
 def test_a_reader_is_taught_the_source_that_answers_and_to_decline_without_it(tmp_path):

@@ -159,7 +159,7 @@ def test_the_command_assembles_trained_parts(parts, folder, tmp_path, capsys, mo
     settings = [f"{key}={value}" for key, value in given.items()]
     run("assemble", f"output={tmp_path / 'bot'}", "max_passages=2", *settings)
     assert "not empty" in failure(capsys, "assemble", f"output={tmp_path / 'bot'}", *settings)
-    assert 'says "France"' in (tmp_path / "bot" / "README.md").read_text()
+    assert 'proposes "France"' in (tmp_path / "bot" / "README.md").read_text()
 
     monkeypatch.undo()
     monkeypatch.setattr(Embedder, "relevance", lambda _, cosines: torch.ones_like(cosines))
