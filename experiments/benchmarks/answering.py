@@ -19,6 +19,7 @@ from tensorcode.tools import Chatbot
 
 _BATCH = 64
 _TIMED_TURNS = 12
+_FILLER_LINES = 1000  # every file repeats them, so few are embedded but all are searched
 
 
 def _results(bot: Chatbot, rows: Sequence[Json]) -> list[Json]:
@@ -108,12 +109,14 @@ def scale(bot: Chatbot, path: Path) -> Json:
         _write_articles(Path(root), _paragraphs(path))
         own, libraries = len(bot.investigator.use_documents(root)), {}
         for size in (100, 100_000):
-            filler = (f"Part {number} is in stock.\n\n" for number in range(size - own))
-            Path(root, "stock.txt").write_text("".join(filler), encoding="utf-8")
-            for name in ("first_opening", "next_opening"):
-                start = time.process_time()
-                libraries[size] = bot.investigator.use_documents(root)
-                found[f"{name}_{len(libraries[size])}"] = time.process_time() - start
+            for start in range(own, size, _FILLER_LINES):
+                lines = range(min(_FILLER_LINES, size - start))
+                filler = "".join(f"Part {number} is in stock.\n\n" for number in lines)
+                Path(root, f"stock-{start}.txt").write_text(filler, encoding="utf-8")
+            bot.investigator.use_documents(root)
+            began = time.process_time()
+            libraries[size] = bot.investigator.use_documents(root)
+            found[f"reopening_{len(libraries[size])}"] = time.process_time() - began
     spent = dict.fromkeys(libraries, 0.0)
     bot.new_session()(rows[0]["question"])
     for row in rows:
