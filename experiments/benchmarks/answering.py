@@ -18,6 +18,7 @@ from tensorcode.text.prompts import UNANSWERABLE
 from tensorcode.tools import Chatbot
 
 _BATCH = 64
+_SAMPLE = 60
 _TIMED_TURNS = 12
 _FILLER_LINES = 1000  # every file repeats them, so few are embedded but all are searched
 
@@ -93,13 +94,17 @@ def _write_articles(folder: Path, paragraphs: Sequence[Json]) -> None:
 
 
 def folder(bot: Chatbot, path: Path) -> Json:
-    """The same questions over the paragraphs of every JSON file beside this one."""
-    rows = [row | {"evidence": []} for row in _questions(path)]
+    """A sample, with its own paragraphs and over those of every JSON file beside this one."""
+    rows = _questions(path)
+    rows = random.Random(0).sample(rows, min(_SAMPLE, len(rows)))
+    given = _scores(rows, list(map(_reply, _results(bot, rows))))
+    rows = [row | {"evidence": []} for row in rows]
     with tempfile.TemporaryDirectory() as root:
         for file in sorted(path.parent.glob("*.json")):
             _write_articles(Path(root), _paragraphs(file))
         passages = len(bot.investigator.use_documents(root))
-    return {"passages": passages} | _scores(rows, list(map(_reply, _results(bot, rows))))
+    searched = _scores(rows, list(map(_reply, _results(bot, rows))))
+    return {"passages": passages, "given": given, "searched": searched}
 
 
 def scale(bot: Chatbot, path: Path) -> Json:
@@ -137,6 +142,7 @@ def main() -> None:
     bot = Chatbot.from_pretrained(arguments.artifact)
     for name, work in measurements.items():
         for path in getattr(arguments, name):
+            bot.investigator.use_documents(None)
             start = time.process_time()
             found = work(bot, path) | {"cpu_seconds": round(time.process_time() - start)}
             print(name, path, json.dumps(found), flush=True)
