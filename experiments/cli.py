@@ -45,7 +45,12 @@ COMMANDS = {
         "commands.validate", "artifact=DIR", "check that an artifact is whole and runs"
     ),
     "push": Command("commands.push", "artifact=DIR repo_id=NAME", "upload an artifact to the Hub"),
-    "chat": Command("commands.chat", "artifact=DIR", "talk to a Chatbot and correct it"),
+    "assemble": Command(
+        "commands.assemble", "output=DIR", "make a Chatbot that answers from your documents"
+    ),
+    "chat": Command(
+        "commands.chat", "artifact=DIR [documents=FOLDER]", "talk to a Chatbot and correct it"
+    ),
     "benchmark": Command("benchmarks.run", "data_dir=DIR", "time each tool beside its peers"),
 }
 

@@ -14,9 +14,11 @@ from tensorcode.lightning.contract import Example, Unreadable
 from ..configuration.settings import PredictSettings
 from ..run.data import data_for
 from .artifact_loading import open_artifact
+from .documents import open_documents
 from .output_files import checked_output, is_table, write_rows
 
 _CUT = "were cut at the token limit"
+_SHORTENED = "have sources that were shortened to fit; see their source_truncation"
 _UNKNOWN = "are mostly tokens that the model does not know; see their unknown_token_share"
 _BLANK = "are blank, and have an `error` in place of a result"
 _LISTED_LABELS = 5
@@ -46,9 +48,10 @@ class Predictions:
     def __init__(self, settings: PredictSettings) -> None:
         self.settings = settings
         _, self.tool, self.module_class = open_artifact(settings)
+        open_documents(self.tool, settings.plain.get("documents"))
         self.inputs = data_for(settings, self.tool.extras).inputs(settings.input)
         self.count = self.fault_count = 0
-        self.found = dict.fromkeys((_BLANK, _CUT, _UNKNOWN), 0)
+        self.found = dict.fromkeys((_BLANK, _CUT, _SHORTENED, _UNKNOWN), 0)
         self._faults: list[str] = []
 
     def rows(self, *, with_texts: bool = False) -> Iterator[Json]:
@@ -97,6 +100,7 @@ class Predictions:
         self.count += 1
         self.found[_BLANK] += is_blank
         self.found[_CUT] += bool(row.get("input_truncated", row.get("truncated")))
+        self.found[_SHORTENED] += bool(row.get("source_truncation"))
         self.found[_UNKNOWN] += row.get("unknown_token_share", 0) > 0.5
         if "error" in row and not is_blank:
             self.fault_count += 1
