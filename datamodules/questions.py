@@ -34,7 +34,7 @@ _DISTANCES = np.linspace(0.5, 1.5, 64)
 
 
 class QuestionDataModule(ToolDataModule):
-    """A batch holds `proposal.*` and `decline.*` for the generator, `answer.*`, and `pair.*`."""
+    """A batch holds `proposal.*` and `answer.*` for the two writers, and `pair.*` to verify."""
 
     evaluation_rows = 128
     max_cost = 49_152
@@ -99,16 +99,22 @@ class QuestionDataModule(ToolDataModule):
         table, pairs = (self.encoded[split].tables[name] for name in ("rows", "pairs"))
         batch: Batch = {"split": split, "row": torch.from_numpy(rows.copy())}
         batch["weight"] = torch.from_numpy(table.array("weight")[rows])
-        writers = {"proposal": self.tool.investigator.generator, "answer": self.tool}
+        # One pass takes both lessons of the generator, as sharded ranks have to make equally many.
+        (places,) = table.ragged("decline").take(rows).lengths.nonzero()
+        lessons = [
+            *(("proposal", row) for row in rows),
+            *(("decline", row) for row in rows[places]),
+        ]
+        sides = (
+            Ragged.of([table.ragged(name + side)[row].tolist() for name, row in lessons])
+            for side in ("", "_target")
+        )
+        owners = torch.from_numpy(np.append(np.arange(len(rows)), places))
+        answers = (table.ragged(side).take(rows) for side in ("answer", "answer_target"))
         parts = {
-            name: bot.batch(*(table.ragged(side).take(rows) for side in (name, f"{name}_target")))
-            for name, bot in writers.items()
+            "proposal": self.tool.investigator.generator.batch(*sides) | {"row": owners},
+            "answer": self.tool.batch(*answers) | {"row": owners[: len(rows)]},
         }
-        declined = [table.ragged(side) for side in ("decline", "decline_target")]
-        (places,) = declined[0].take(rows).lengths.nonzero()
-        if len(places):
-            parts["decline"] = writers["proposal"].batch(*(d.take(rows[places]) for d in declined))
-            parts["decline"]["row"] = torch.from_numpy(places)
         if len((own := table.ragged("pairs").take(rows)).values):
             parts["pair"] = pack(pairs.ragged("ids").take(own.values)) | {
                 "label": torch.from_numpy(pairs.array("label")[own.values]),

@@ -126,9 +126,9 @@ def scale(bot: Chatbot, path: Path) -> Json:
     bot.new_session()(rows[0]["question"])
     for row in rows:
         for size, bot.investigator.documents in libraries.items():
-            start = time.process_time()
+            began = time.process_time()
             bot.new_session()(row["question"])
-            spent[size] += time.process_time() - start
+            spent[size] += time.process_time() - began
     return found | {f"turn_{size}": seconds / len(rows) for size, seconds in spent.items()}
 
 

@@ -99,11 +99,8 @@ class CognitionModule(ToolModule[Chatbot, QuestionData]):
         tool, rows = self.tool.investigator, len(batch["row"])
         losses: Tensor = batch["weight"].new_zeros(rows)
         for name, writer in (("proposal", tool.generator), ("answer", self.tool)):
-            totals, counts = writer.target_losses(_part(batch, name))
-            losses = losses + totals / counts
-        if declining := _part(batch, "decline"):
-            totals, counts = tool.generator.target_losses(declining)
-            losses = losses.index_add(0, declining["row"], totals / counts)
+            totals, counts = writer.target_losses(part := _part(batch, name))
+            losses = losses.index_add(0, part["row"], (totals / counts).to(losses.dtype))
         if pairs := _part(batch, "pair"):
             each = cross_entropy(class_logits(tool.verifier.model, pairs), pairs["label"][:, None])
             losses = losses.index_add(0, pairs["row"], each / pairs["row"].bincount()[pairs["row"]])
