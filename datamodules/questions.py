@@ -37,6 +37,7 @@ class QuestionDataModule(ToolDataModule):
     """A batch holds `proposal.*` and `answer.*` for the two writers, and `pair.*` to verify."""
 
     evaluation_rows = 128
+    takes_corrections = True
     max_cost = 49_152
 
     def read(self, source: Source, *, labelled: bool = True) -> Iterator[Record]:

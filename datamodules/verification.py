@@ -31,6 +31,7 @@ from .tables import TableWriter
 
 class VerificationDataModule(ToolDataModule):
     max_cost = 8_192
+    takes_corrections = True
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Writes `api.md` from the docstrings: `python docs/write_api.py`. A test checks that it is current."""
+"""Writes `api.md` from the docstrings: `python docs/write_api.py`. A test keeps it current."""
 
 import inspect
 import re
@@ -41,7 +41,10 @@ def described(name, function):
 
 
 def page():
-    parts = ["# API reference", "This page is generated from the docstrings by `docs/write_api.py`."]
+    parts = [
+        "# API reference",
+        "This page is generated from the docstrings by `docs/write_api.py`.",
+    ]
     for path, methods in PUBLIC.items():
         module, name = path.split(".")
         found = getattr(import_module(f"tensorcode.{module}"), name)

@@ -15,6 +15,7 @@ from tensorcode.text.quotes import occurrences
 from tensorcode.tools.chat_session import ChatSession
 from tensorcode.tools.cognition import corrections
 
+from ..configuration.stored_config import read_config
 from .printed_commands import command_line
 
 _UNTAUGHT = {"assistant": {"weight": 0}}
@@ -49,17 +50,38 @@ class Corrections:
         session.correct(reply)
 
     def training_command(self, session: ChatSession, artifact: str) -> str:
-        """Every correction is to be learnt, so none is held out for validation."""
+        """With the data that the artifact's run was given, so that it is not forgotten."""
         folders = (Path("runs", f"corrected-{number}") for number in count(1))
-        earlier = Path(artifact).expanduser()
-        settings: dict[str, str | Path] = {
-            "tool": "cognition" if session.bot.investigator else "chatbot",
+        earlier, tool = (
+            Path(artifact).expanduser(),
+            "cognition" if session.bot.investigator else "chatbot",
+        )
+        settings: dict[str, str | Path | list[Path]] = {
+            "tool": tool,
             "init_from": earlier if earlier.exists() else artifact,
-            "data.train": self.path,
-            "data.val": self.path,
             "output_dir": next(folder for folder in folders if not folder.exists()),
         }
+        if data := _data_of_run(earlier.absolute().parent / "config.yaml", tool):
+            settings |= data | {
+                "data.train": list(dict.fromkeys([*data["data.train"], self.path.absolute()]))
+            }
+        else:  # every correction is to be learnt, so none is held out
+            settings |= {"data.train": self.path, "data.val": self.path, "allow_forgetting": "true"}
         return command_line("train", settings)
+
+
+def _data_of_run(config: Path, tool: str) -> dict[str, list[Path]]:
+    """Empty unless the run was of this tool, and its training files are still there."""
+    stored = read_config(config) if config.is_file() else {"job": None}
+    found = {}
+    for split in ("train", "val", "test") if stored["job"] == tool else ():
+        names = stored["data"].get(split) or []
+        paths = [
+            Path(str(name)).absolute() for name in (names if isinstance(names, list) else [names])
+        ]
+        if paths and all(map(os.path.exists, paths)):
+            found[f"data.{split}"] = paths
+    return found if "data.train" in found else {}
 
 
 def _conversation(session: ChatSession, reply: str) -> Json:

@@ -53,10 +53,12 @@ class Earlier:
     def weighed(self, start: Start, settings: Settings, data: ToolData) -> Start:
         before = self.rows.get(_family(settings.job), 0)
         is_known = before and self.is_continued(start, settings.job)
+        splits = data.describe()
+        is_guarded = settings.data["val"] and splits["val"]["sha256"] != splits["train"]["sha256"]
         return replace(
             start,
-            share_of_earlier_rows=_rows_given(data.describe()) / before if is_known else 1.0,
-            may_forget=bool(settings.allow_forgetting or settings.data["val"]),
+            share_of_earlier_rows=_rows_given(splits) / before if is_known else 1.0,
+            may_forget=bool(settings.allow_forgetting or is_guarded),
         )
 
     def extras_after(self, job: str, data: ToolData) -> Json:

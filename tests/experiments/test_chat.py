@@ -13,7 +13,8 @@ from tensorcode.tools import Chatbot
 from tensorcode.tools.cognition.embedding import Embedder
 from tests import tiny
 from tests.cognition import bootstrap, script
-from tests.running import failure, read_jsonl, run, write_jsonl
+from tests.jobs import JOBS
+from tests.running import failure, read_jsonl, run, train, write_jsonl
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +91,17 @@ def test_the_printed_command_trains_on_a_correction(request, which, typing, caps
         return bot.investigator.generator.loss_batch([prompt], ["disk"])
 
     assert program == "tensorcode" and loss(after) < loss(before)
+
+
+def test_the_printed_command_brings_the_earlier_data_along(typing, capsys, tmp_path):
+    (folder := tmp_path / "a, b").mkdir()
+    first = train(folder / "run", *JOBS["chatbot"](folder), "trainer.max_steps=1")
+    typing("what did fail", "/correct disk")
+    run("chat", f"artifact={folder / 'run' / 'artifact'}")
+    _, *arguments = shlex.split(capsys.readouterr().err.splitlines()[-1])
+    second = train(tmp_path / "next", *arguments[1:3], *arguments[4:], "trainer.max_steps=1")
+    rows = [sum(split["rows"] for split in one["data"].values()) for one in (first, second)]
+    assert rows[1] == rows[0] + 1 and "allow_forgetting=true" not in arguments
 
 
 @pytest.fixture
