@@ -14,7 +14,6 @@ from tensorcode.networks.batches import Array
 
 from .cache import code_fingerprint, prepared
 from .reading.plan import published
-from .record_sets import Names as Names
 from .record_sets import RecordDataModule
 from .tables import Table, open_tables
 

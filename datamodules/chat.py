@@ -22,12 +22,13 @@ from tensorcode.text.prompts import transcript
 from tensorcode.text.tokenizer import Tokens
 from tensorcode.tools.chatbot import Chatbot
 
-from .base import Names, ToolDataModule
+from .base import ToolDataModule
 from .coverage import DEFAULT_UNKNOWN_LIMIT, checked_unknown_limit, unknown_share
 from .layouts.conversations import COLUMNS, conversation_records, is_supervised
 from .layouts.experiences import feedback_of, is_experience
 from .reading import Columns, Source
 from .record import Record
+from .record_sets import Names
 from .record_store import chunks, weights_of
 from .tables import TableWriter
 
@@ -38,6 +39,7 @@ class ChatDataModule(ToolDataModule):
     """A record holds `messages` or, from an experience file, a `prompt` that is taken as it is."""
 
     max_cost = 10_240
+    takes_corrections = True
     #: Whether a decoder trains on a conversation's turns as one row, in which each is read once.
     joins_turns = True
 

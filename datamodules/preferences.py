@@ -28,6 +28,8 @@ class PreferenceDataModule(ChatDataModule):
     KTO measures on such mismatched replies how far the model has drifted from its start.
     """
 
+    takes_corrections = False  # each judgement counts
+
     joins_turns = False
     has_pairs = False
 

@@ -18,6 +18,8 @@ from .record import Record
 
 
 class ProposalDataModule(ChatDataModule):
+    takes_corrections = False  # a case may have several good proposals
+
     @property
     def bot(self) -> Chatbot:
         generator: Chatbot = self.tool.generator

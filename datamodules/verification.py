@@ -14,7 +14,7 @@ from tensorcode.networks.batches import Array, Batch, Padding, TokenRows
 from tensorcode.networks.packing import pack
 from tensorcode.tools.nli_labels import LABELS, label_named
 
-from .base import Names, ToolDataModule
+from .base import ToolDataModule
 from .coverage import (
     DEFAULT_UNKNOWN_LIMIT,
     TokenCounts,
@@ -25,6 +25,7 @@ from .coverage import (
 from .layouts.nli import nli_records
 from .reading import Source
 from .record import Record
+from .record_sets import Names
 from .record_store import chunks, weights_of
 from .tables import TableWriter
 

@@ -16,7 +16,7 @@ from tensorcode.lightning.contract import Step
 from tensorcode.networks.batches import Array, Batch, Padding, Ragged, offsets_of
 from tensorcode.networks.packing import pack
 
-from ..base import Names, ToolDataModule
+from ..base import ToolDataModule
 from ..batching import pieces, shuffled_batches
 from ..cache import code_fingerprint, prepared
 from ..coverage import (
@@ -29,6 +29,7 @@ from ..layouts.beir import Beir, corpus_texts
 from ..layouts.retrieval import retrieval_records
 from ..reading import Options, Source
 from ..record import Record
+from ..record_sets import Names
 from ..record_store import RecordSet
 from .corpus import Corpus, write_corpus
 from .judgements import Judgements, write_queries

@@ -61,7 +61,14 @@ class Agent(PretrainedModule):
         max_seq: int | None = None,
         config: Mapping[str, Any] | None = None,
     ) -> Self:
-        """An agent on a Hugging Face causal model, from the Hub or a folder."""
+        """An agent on a Hugging Face causal model, from the Hub or a folder.
+
+        Args:
+            repo: The model's Hub id or folder.
+            revision: A branch, tag or commit on the Hub.
+            max_seq: The most tokens that it reads at once.
+            config: The agent's settings.
+        """
         foundation = Foundation.find(repo, revision=revision)
         model = FoundationModel.load(foundation, max_seq)
         words = foundation.tokenizer_fields() | foundation.chat_fields()
@@ -133,6 +140,9 @@ class Agent(PretrainedModule):
 
         A text model continues each text.
         No tool runs, and history and memory are neither read nor changed.
+
+        Args:
+            inputs: A list of those.
         """
         settings = Settings.read(self.config)
         rows = [
@@ -145,7 +155,12 @@ class Agent(PretrainedModule):
         return [self._read(row)[0] for row in rows]
 
     def loss(self, inputs: Any, target: str) -> Tensor:
-        """The mean loss a token of writing `target`, where `predict_batch` would write."""
+        """The mean loss a token of writing `target`, where `predict_batch` would write.
+
+        Args:
+            inputs: One item of `predict_batch`.
+            target: The wanted text.
+        """
         prompt = self._opening(inputs, "inputs", Settings.read(self.config))
         written = [*self.tokenizer.bare(checks.text(target, "target")), self.tokenizer.end_id]
         if self.tokenizer.chat and self.config["task"] == "conversation":

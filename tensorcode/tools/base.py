@@ -109,7 +109,16 @@ class PretrainedModule(nn.Module):
         device: str | torch.device = "cpu",
         prompts: Mapping[str, str] | None = None,
     ) -> Self:
-        """Load an artifact from a folder or the Hub, in eval mode. No stored code runs."""
+        """Load an artifact from a folder or the Hub, in eval mode. No stored code runs.
+
+        Args:
+            repo_id_or_path: An artifact's folder or Hub id.
+            revision: A branch, tag or commit on the Hub.
+            local_files_only: Use only the Hub's local cache.
+            cache_dir, token: As for the Hub's own client.
+            device: Where the weights go.
+            prompts: Wording by name, in place of the default or the stored one.
+        """
         folder = hub.find_artifact(
             repo_id_or_path,
             revision=revision,
@@ -138,7 +147,11 @@ class PretrainedModule(nn.Module):
         return tool.to(device).eval()
 
     def save_pretrained(self, directory: PathLike) -> Path:
-        """Write the artifact, whole or not at all. Other files in the folder are left alone."""
+        """Write the artifact, whole or not at all. Other files in the folder are left alone.
+
+        Args:
+            directory: The folder, which is made if need be and returned.
+        """
         folder = Path(directory).expanduser().absolute()
         if folder.is_symlink() or folder.is_file():
             raise InputError(f"{folder} is a file or a symbolic link; name a folder")
@@ -184,6 +197,13 @@ class PretrainedModule(nn.Module):
         """Upload the artifact and nothing else, creating the repository if needed.
 
         Without `private`, a new repository follows its organisation's default, or else is public.
+
+        Args:
+            repo_id: `owner/name`.
+            private: With true, an existing public repository is refused.
+            revision: The branch to commit to.
+            token, commit_message: As for the Hub's own client.
+            model_card: Markdown to upload in place of the tool's own card.
         """
         if not isinstance(model_card, str | None):
             raise TypeError("model_card must be a string")

@@ -60,7 +60,12 @@ class Chatbot(TextWriter):
     ) -> Self:
         """A decoder as it is, or a T5 or BART with a fresh workspace.
 
-        `options` are configuration fields.
+        Args:
+            repo: The model's Hub id or folder.
+            revision: A branch, tag or commit on the Hub.
+            local_files_only: Use only the Hub's local cache.
+            prompts: Wording by name, in place of the default or the stored one.
+            options: Configuration fields, such as `max_new_tokens`.
         """
         source = Foundation.find(repo, revision=revision, local_files_only=local_files_only)
         if not source.is_encoder_decoder:
@@ -132,6 +137,11 @@ class Chatbot(TextWriter):
             tool.after_load()
 
     def new_session(self, *, system: str | None = None) -> ChatSession:
+        """A conversation that is independent of all others.
+
+        Args:
+            system: A system message, in place of any stored one.
+        """
         return (CognitiveChatSession if self.investigator else ChatSession)(self, system)
 
     @property
@@ -145,6 +155,12 @@ class Chatbot(TextWriter):
         return answer_batch(self, checks.items(inputs, "inputs"))
 
     def forward(self, value: Any, *, context: object = None) -> str:
+        """Reply in the tool's own conversation.
+
+        Args:
+            value: The message; with cognition, also `{question, evidence}`.
+            context: Must be empty.
+        """
         refuse_context(context)
         return self._session(value)
 

@@ -234,7 +234,12 @@ class Investigator(Reasoner):
         return excerpts(Embedder(self), case.evidence, case.task, fits)
 
     def verify(self, hypothesis: str, evidence: Sequence[Json]) -> Json:
-        """How far each source supports or contradicts the hypothesis."""
+        """How far each source supports or contradicts the hypothesis.
+
+        Args:
+            hypothesis: A statement.
+            evidence: A list of `{source_id, text}`.
+        """
         return self.verify_batch([checks.text(hypothesis, "hypothesis")], evidence)[0]
 
     def verify_batch(self, hypotheses: Sequence[str], evidence: Sequence[Json]) -> list[Json]:
@@ -242,7 +247,12 @@ class Investigator(Reasoner):
         return verify_claims(self, [Claim(text, sources) for text in texts])
 
     def investigate(self, inputs: Inputs, *, count: int = DEFAULT_COUNT) -> Json:
-        """Rank the supplied or proposed hypotheses, and check each against the evidence."""
+        """Rank the supplied or proposed hypotheses, and check each against the evidence.
+
+        Args:
+            inputs: The `question`, its `evidence` and perhaps `hypotheses`.
+            count: How many candidates to propose.
+        """
         return self.investigations([self.case_of(inputs)], count)[0]
 
     def investigations(self, cases: Sequence[Case], count: int) -> list[Json]:
@@ -284,7 +294,12 @@ class Investigator(Reasoner):
             return CognitiveSession.restored(self, stored)
 
     def loss(self, inputs: Inputs, targets: Any) -> Tensor:
-        """Cross-entropy against a hypothesis id, an index or a distribution."""
+        """Cross-entropy against a hypothesis id, an index or a distribution.
+
+        Args:
+            inputs: As for a call.
+            targets: The right hypothesis, in one of those forms.
+        """
         case, scores = self.scored(inputs)
         indices, shares = (
             torch.tensor([part], device=scores.device)

@@ -23,6 +23,12 @@ KNOWN_TOOLS = (
 
 
 def load_tool(source: PathLike, *, device: str | torch.device = "cpu") -> PretrainedModule:
+    """Load whichever tool an artifact holds.
+
+    Args:
+        source: An artifact's folder or Hub id.
+        device: Where the weights go.
+    """
     folder = find_artifact(source)
     identity = Manifest.read(folder).tool
     with blaming(folder / MANIFEST):

@@ -61,7 +61,12 @@ class Planner(Proposer):
         return tool
 
     def loss(self, inputs: Inputs, targets: Any) -> Tensor:
-        """Squared error against `{candidate_id, outcome}`, or against one outcome a plan."""
+        """Squared error against `{candidate_id, outcome}`, or against one outcome a plan.
+
+        Args:
+            inputs: The `goal`, its `evidence` and the `plans`.
+            targets: What was observed, in one of those forms.
+        """
         case, scores = self.scored(inputs)
         indices, outcomes = (
             torch.tensor([part], device=scores.device)
@@ -73,5 +78,11 @@ class Planner(Proposer):
         return self.proposal_loss(inputs, targets)
 
     def new_executor(self, *, actions: Actions, replan: Replan, max_steps: int) -> PlanExecutor:
-        """`executor(state, plan)` runs at most `max_steps` of the application's actions."""
+        """`executor(state, plan)` runs at most `max_steps` of the application's actions.
+
+        Args:
+            actions: Your functions by name. Each takes the state and returns an `ActionOutcome`.
+            replan: Gives the plan to go on with after a step, or None.
+            max_steps: The most actions that one call runs.
+        """
         return PlanExecutor(actions, replan, max_steps)

@@ -103,7 +103,12 @@ class Proposer(Ranker):
             )
 
     def propose(self, inputs: Inputs, *, count: int = DEFAULT_COUNT) -> list[Json]:
-        """Up to `count` distinct candidates, with where they came from."""
+        """Up to `count` distinct candidates, with where they came from.
+
+        Args:
+            inputs: The task and its `evidence`.
+            count: How many candidates to propose.
+        """
         return self.proposals([self.bare_case(inputs)], count)[0]
 
     def bare_case(self, inputs: Inputs) -> Case:

@@ -73,7 +73,16 @@ class Ranker(PretrainedModule):
         architecture: str = "standard",
         **options: Any,
     ) -> Self:
-        """Copy a pretrained encoder; the workspace and the head start random."""
+        """Copy a pretrained encoder; the workspace and the head start random.
+
+        Args:
+            repo: A transformers encoder's Hub id or folder.
+            revision: A branch, tag or commit on the Hub.
+            local_files_only: Use only the Hub's local cache.
+            prompts: Wording by name, in place of the default or the stored one.
+            architecture: `"standard"` or `"cross"`.
+            options: Configuration fields, such as `dimensions` or `freeze_foundation`.
+        """
         kind = ARCHITECTURES[checks.choice(architecture, "architecture", ARCHITECTURES)]
         source = Foundation.find(repo, revision=revision, local_files_only=local_files_only)
         pretrained = kind.pretrained(source)
@@ -134,7 +143,14 @@ class Ranker(PretrainedModule):
     def forward(
         self, inputs: Inputs, *, context: object = None, workspace_ablation: str | None = None
     ) -> Json:
-        """Rank the candidates and return the receipt."""
+        """Rank the candidates and return the receipt.
+
+        Args:
+            inputs: The task, its `evidence` and its candidates. A classifier also takes its text
+                alone.
+            context: Must be empty.
+            workspace_ablation: `"zero"` or `"bypass"` switches the workspace off for this call.
+        """
         refuse_context(context)
         case = self.case_of(inputs)
         if not case.candidates:
@@ -148,7 +164,12 @@ class Ranker(PretrainedModule):
     def predict_batch(
         self, inputs: Iterable[Inputs], *, workspace_ablation: str | None = None
     ) -> list[Json]:
-        """The receipt of each input, in order, as single calls would give it."""
+        """The receipt of each input, in order, as single calls would give it.
+
+        Args:
+            inputs: A list of what a single call takes.
+            workspace_ablation: `"zero"` or `"bypass"` switches the workspace off for this call.
+        """
         if isinstance(inputs, Mapping | str):
             raise checks.refusal("inputs", "a list of inputs", inputs)
         given, cases, labels = list(inputs), [], self.labels
@@ -164,6 +185,7 @@ class Ranker(PretrainedModule):
         ]
 
     def new_session(self) -> RankingSession:
+        """A session, which keeps receipts and says when the choice changes."""
         return RankingSession(self)
 
     def without_candidates(self, inputs: Inputs) -> Json:

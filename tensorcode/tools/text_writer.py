@@ -212,7 +212,12 @@ class TextWriter(PretrainedModule, ChatNetwork):
     def generate_batch(
         self, inputs: Sequence[str], *, workspace_ablation: str | None = None
     ) -> list[str]:
-        """One text for each prompt, taken as it is written."""
+        """One text for each prompt, taken as it is written.
+
+        Args:
+            inputs: The prompts.
+            workspace_ablation: `"zero"` or `"bypass"` switches the workspace off for this call.
+        """
         found = self.generate_ids(self._ids(inputs, "inputs"), workspace_ablation)
         return [text for (text,) in found]
 
@@ -228,7 +233,13 @@ class TextWriter(PretrainedModule, ChatNetwork):
         *,
         workspace_ablation: str | None = None,
     ) -> Tensor:
-        """Teacher-forced cross-entropy, averaged over all target tokens."""
+        """Teacher-forced cross-entropy, averaged over all target tokens.
+
+        Args:
+            inputs: The prompts.
+            targets: The wanted text for each.
+            workspace_ablation: `"zero"` or `"bypass"` switches the workspace off for this call.
+        """
         prompts = self._ids(inputs, "inputs")
         replies = checks.texts(targets, "targets")
         wanted = Ragged.of_ids(self.reply_tokens(replies, self.limit("max_target_tokens")))

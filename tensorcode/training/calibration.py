@@ -34,7 +34,12 @@ def best_temperature(parts: Sequence[Tensor], lowest: float, highest: float, ste
 
 
 def evaluate_calibration(logits: Tensor, labels: Tensor, *, n_bins: int = 15) -> Json:
-    """`nll`, `brier`, `accuracy` and `ece` of logits [n, classes] against class indices [n]."""
+    """`nll`, `brier`, `accuracy` and `ece` of logits [n, classes] against class indices [n].
+
+    Args:
+        logits, labels: Of rows that the model was not trained on.
+        n_bins: The bins of `ece`.
+    """
     n_bins = checks.integer(n_bins, "n_bins", maximum=MAX_BINS)
     logits, labels = _checked_rows(logits, labels)
     probabilities = logits.softmax(1)
@@ -100,7 +105,13 @@ class TemperatureCalibration(nn.Module):
 
 
 def fit_threshold(scores: Tensor, labels: Tensor, *, max_error: float) -> Json:
-    """The lowest confidence from which at most `max_error` of these answers were wrong."""
+    """The lowest confidence from which at most `max_error` of these answers were wrong.
+
+    Args:
+        scores: Each answer's confidence.
+        labels: Whether each answer was right.
+        max_error: The share that may be wrong.
+    """
     max_error = checks.number(max_error, "max_error", 0, 1)
     scores, labels = _checked_answers(scores, labels)
     scores, order = scores.sort(descending=True)

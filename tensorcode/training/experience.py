@@ -70,7 +70,12 @@ def signature_of(tool: PretrainedModule) -> Json:
 
 
 def load_experience(path: PathLike, *, operations: Operations) -> Experience:
-    """Read an experience for a trainer. Other weights are fine; another configuration is not."""
+    """Read an experience for a trainer. Other weights are fine; another configuration is not.
+
+    Args:
+        path: A file from `Experience.save`.
+        operations: The trainer's `operations`.
+    """
     signature = signature_of(_tool_in(operations))
     experience = read_experience(path)
     with blaming(path):

@@ -45,7 +45,14 @@ class Trainer:
         optimizer: Optimizer | OptimizerFactory | None = None,
         lr: float = 0.001,
     ) -> Self:
-        """Put the tool in training mode. Without `optimizer`, use SGD at the rate `lr`."""
+        """Put the tool in training mode. Without `optimizer`, use SGD at the rate `lr`.
+
+        Args:
+            tool: The tool, which is trained in place.
+            optimizer: An optimiser over exactly the trainable parameters, or a function that makes
+                one from them.
+            lr: The rate of the default SGD.
+        """
         if not isinstance(tool, PretrainedModule):
             raise TypeError(f"tool must be a PretrainedModule, not {type(tool).__name__}")
         if not isinstance(optimizer, Optimizer):
@@ -66,7 +73,12 @@ class Trainer:
         raise NotImplementedError(left_out("Trainer.from_ops"))
 
     def capture(self, inputs: Any, targets: Any, *, source: str) -> Experience:
-        """Check feedback by computing its loss, and keep a copy of it. Nothing is updated."""
+        """Check feedback by computing its loss, and keep a copy of it. Nothing is updated.
+
+        Args:
+            inputs, targets: As for the tool's loss.
+            source: Who gave the feedback.
+        """
         experience = Experience(
             snapshot(inputs, "inputs"),
             snapshot(targets, "targets"),
@@ -78,7 +90,11 @@ class Trainer:
         return experience
 
     def step(self, experience: Experience) -> float:
-        """Make one update and return the loss before it."""
+        """Make one update and return the loss before it.
+
+        Args:
+            experience: From `capture` or `load_experience`.
+        """
         self._require_fitting(experience)
         self.optimizer.zero_grad()
         with torch.enable_grad():
@@ -116,14 +132,23 @@ class Trainer:
         return losses
 
     def save_checkpoint(self, path: PathLike, *, progress: Mapping[str, Any] | None = None) -> None:
-        """Write a folder, whole or not at all. `progress` is JSON of your own, such as a cursor."""
+        """Write a folder, whole or not at all.
+
+        Args:
+            path: The folder.
+            progress: JSON data of your own, such as a cursor.
+        """
         given = checks.plain(self.progress if progress is None else progress, "progress")
         kept, steps = checks.fields(given, "progress"), checks.integer(self.steps, "steps", 0)
         checkpoint.save(path, self.tool, self.optimizer, {"steps": steps, "progress": kept})
         self.progress = kept
 
     def load_checkpoint(self, path: PathLike) -> Json:
-        """Restore all of a checkpoint or none of it, and return its progress."""
+        """Restore all of a checkpoint or none of it, and return its progress.
+
+        Args:
+            path: A folder from `save_checkpoint`.
+        """
         counters = checkpoint.load(path, self.tool, self.optimizer)
         self.steps, self.progress = counters["steps"], counters["progress"]
         return dict(checks.plain(self.progress))

@@ -80,7 +80,14 @@ class Scene(PretrainedModule):
         local_files_only: bool = False,
         **options: Any,
     ) -> Self:
-        """Copy CLIP, or a vision backbone, which needs `labels=[…]`. The head starts random."""
+        """Copy CLIP, or a vision backbone, which needs `labels=[…]`. The head starts random.
+
+        Args:
+            repo_id: The model's Hub id or folder.
+            revision: A branch, tag or commit on the Hub.
+            local_files_only: Use only the Hub's local cache.
+            options: Configuration fields.
+        """
         source = Foundation.find(repo_id, revision=revision, local_files_only=local_files_only)
         if model_type(source) == "backbone":
             return cls._on_backbone(source, **options)
@@ -172,7 +179,13 @@ class Scene(PretrainedModule):
     def forward(
         self, inputs: Inputs, *, context: object = None, workspace_ablation: str | None = None
     ) -> Json:
-        """Rank the candidates or, in language mode, interpret the image. Returns the receipt."""
+        """Rank the candidates or, in language mode, interpret the image. Returns the receipt.
+
+        Args:
+            inputs: The image as `pixels`, its `source_id`, and any `question` and `candidates`.
+            context: Must be empty.
+            workspace_ablation: `"zero"` or `"bypass"` switches the workspace off for this call.
+        """
         refuse_context(context)
         return self._receipts([self.view_of(inputs)], checked_ablation(workspace_ablation))[0]
 
@@ -192,7 +205,13 @@ class Scene(PretrainedModule):
         workspace_ablation: str | None = None,
         max_new_tokens: int | None = None,
     ) -> list[Json]:
-        """The receipt of each input, in order, as single calls would give it."""
+        """The receipt of each input, in order, as single calls would give it.
+
+        Args:
+            inputs: A list of what a single call takes.
+            workspace_ablation: `"zero"` or `"bypass"` switches the workspace off for this call.
+            max_new_tokens: In language mode, the longest text to write.
+        """
         if isinstance(inputs, Mapping | str):
             raise checks.refusal("inputs", "a list of inputs", inputs)
         views = []
@@ -216,7 +235,12 @@ class Scene(PretrainedModule):
         return mode.receipts([self.view_of(inputs)], ablation, max_new_tokens)[0]
 
     def loss(self, inputs: Inputs, targets: object) -> Tensor:
-        """For a candidate's id or index or, in language mode, for the wanted text."""
+        """For a candidate's id or index or, in language mode, for the wanted text.
+
+        Args:
+            inputs: The image as `pixels`, its `source_id`, and any `question` and `candidates`.
+            targets: The right answer, in one of those forms.
+        """
         if isinstance(self.mode, BackboneMode):
             return self.mode.loss(self.view_of(inputs), targets, self.extras)
         return self.mode.loss(self.view_of(inputs), targets)
