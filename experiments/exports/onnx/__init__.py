@@ -1,0 +1,1 @@
+"""One module for each kind of ONNX graph, and what they share."""
