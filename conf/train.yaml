@@ -43,6 +43,8 @@ checkpoint:
 
 gates: {}  # such as gates.accuracy=0.9: bounds on validation metrics that an export must meet
 export: true
+export_format: null  # also onnx, transformers or sentence_transformers, beside the artifact
+quantize: null  # int8, for onnx
 workspace_ablation: null  # train with the workspace `zero` or `bypass`; needs export=false
 cuda_graphs: true
 callbacks: {}  # any of Lightning's, as in callbacks.NAME._target_=CLASS

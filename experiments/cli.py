@@ -41,6 +41,11 @@ COMMANDS = {
         "artifact=DIR input=FILE output=FILE.csv [count=100]",
         "list the rows that are most worth checking or labelling",
     ),
+    "export": Command(
+        "commands.export",
+        "artifact=DIR format=FORMAT output=DIR [quantize=int8] [data.test=FILE]",
+        "write a model as onnx, transformers or sentence_transformers",
+    ),
     "validate": Command(
         "commands.validate", "artifact=DIR", "check that an artifact is whole and runs"
     ),

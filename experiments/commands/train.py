@@ -52,7 +52,10 @@ def launch(settings: Settings) -> None:
 def _train(settings: Settings, folds: Json | None) -> None:
     from ..run.training import train
 
-    train(settings, folds=folds)
+    if train(settings, folds=folds) and settings.export and settings.export_format:
+        from .export import export_run
+
+        export_run(settings)
 
 
 def _supervise(work: Callable[[], None], environments: Sequence[Environment]) -> None:

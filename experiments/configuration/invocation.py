@@ -31,7 +31,7 @@ _GROUPS = ("callbacks", "data", "experiment", "logger", "tool", "trainer")
 # Values that are names and not Hydra expressions: `é`, `(`, `=` or `1e5` in them is just text.
 _NAMES = re.compile(
     r"output_dir|artifact|input|output|foundation|foundation_revision|revision|init_from|teacher"
-    r"|repo_id|commit_message|data_dir|reference"
+    r"|repo_id|commit_message|data_dir|reference|base"
     r"|documents|encoder|verifier|retriever|reranker|writer"
     r"|corrections|session|source|system|prompts\..+"
     r"|data\.(train|val|test|cache_dir|columns\..+|header|encoding|sheet|ignore_columns)"
@@ -254,7 +254,14 @@ def _implied(command: str, given: dict[str, str]) -> list[str]:
     from tensorcode.artifacts.hub import find_artifact
     from tensorcode.artifacts.manifest import Manifest
 
-    manifest = Manifest.read(find_artifact(re.sub(r"^(['\"])(.*)\1$", r"\2", artifact)))
+    from ..exports.record import is_export
+
+    artifact = re.sub(r"^(['\"])(.*)\1$", r"\2", artifact)
+    if is_export(artifact):
+        if command in ("validate", "push"):
+            return []
+        raise InputError(f"{artifact} is an export; give the artifact that it was made from")
+    manifest = Manifest.read(find_artifact(artifact))
     job = manifest.extras.get("job", manifest.tool.rpartition(".")[2].lower())
     if manifest.config.get("cognition"):  # whatever trained it last, its replies are screened
         job = "cognition"

@@ -11,6 +11,7 @@ from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.text.prompts import Prompts
 
+from ..exports.formats import require_possible
 from ..run.gates import parse_gates
 from .stored_config import as_literals
 
@@ -117,6 +118,8 @@ class Settings:
     data: dict[str, Any]
     teacher: str | None = None
     allow_forgetting: bool | None = None
+    export_format: str | None = None
+    quantize: str | None = None
     #: Every setting as `config.yaml` holds it, with those that a tool or a user has added.
     plain: dict[str, Any] = field(default_factory=dict)
 
@@ -155,6 +158,10 @@ class Settings:
     def require_trainable(self) -> None:
         if self.data["train"] is None:
             raise InputError(f"tool={self.job} needs data.train=FILE")
+        if self.export_format and self.export:
+            require_possible(self.job, self.export_format, self.quantize)
+        elif self.quantize and self.export:
+            raise InputError("quantize needs export_format=onnx")
         if self.workspace_ablation and self.export:
             raise InputError("an artifact always uses its workspace: add export=false")
         if None not in (self.optimizer.get("clip"), self.trainer.plain.get("gradient_clip_val")):

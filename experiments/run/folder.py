@@ -24,7 +24,8 @@ FORMAT_VERSION = 2
 # compared by content.
 _FREE = {
     "": "output_dir logger gates export checkpoint micro_batch_size cuda_graphs "
-    "foundation foundation_revision init_from teacher allow_forgetting abstain",
+    "foundation foundation_revision init_from teacher allow_forgetting abstain "
+    "export_format quantize",
     "trainer": "accelerator devices num_nodes strategy log_every_n_steps enable_progress_bar "
     "profiler max_time",
     "data": "train val test corpus teacher folder cache_dir num_workers micro_batch_size",

@@ -85,7 +85,7 @@ class ChatTemplate:
         return bool(self.call_format and len(self.call_format.read(reply).calls) == 2)
 
     @cached_property
-    def _takes_system(self) -> bool:
+    def takes_system(self) -> bool:
         return _PROBE in self._tried([Turn("system", _PROBE), _ASKED])
 
     @cached_property
@@ -104,7 +104,7 @@ class ChatTemplate:
         if uses_tools and not self.call_format:
             shown, tools = in_protocol(shown, tools), ()
             shown = shown if self._takes_results else _results_as_requests(shown)
-        if shown[0].role == "system" and not self._takes_system:
+        if shown[0].role == "system" and not self.takes_system:
             system, *shown = shown
             asked = [shown.pop(0).text] if shown and shown[0].role == "user" else []
             shown.insert(0, Turn("user", "\n\n".join([system.text, *asked])))
@@ -140,7 +140,7 @@ class ChatTemplate:
         source = (tools and self._sources.get("tool_use")) or self._sources["default"]
         try:
             texts = render_jinja_template(
-                [_messages(turns)],
+                [messages_of(turns)],
                 tools=[{"type": "function", "function": tool} for tool in tools] or None,
                 chat_template=source,
                 add_generation_prompt=opening,
@@ -160,7 +160,7 @@ def _results_as_requests(turns: Sequence[Turn]) -> list[Turn]:
     return found
 
 
-def _messages(turns: Sequence[Turn]) -> list[Json]:
+def messages_of(turns: Sequence[Turn]) -> list[Json]:
     """As transformers has them. Some templates want ids of nine letters or digits."""
     messages, made, answered = [], list[Json](), 0
     for turn in turns:

@@ -102,6 +102,9 @@ class ChatTokenizer(StoredTokenizer):
     def lead_in(self) -> str:
         return self._spelling.sub("", self.template.lead_in).strip()
 
+    def spells_special(self, text: str) -> bool:
+        return bool(self._spelling.search(text))
+
     def _without_end(self, reply: str) -> str:
         ends = (m for m in self._spelling.finditer(reply) if self._specials[m[0]] in self.end_ids)
         return next((reply[: end.start()] for end in ends), reply)

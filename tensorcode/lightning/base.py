@@ -221,7 +221,7 @@ class ToolModule(ResumableModule, Generic[Tool, Data]):
             return [[] for _ in ablations]
         (batch,) = (to_device(batch, self.device) for batch in step.batches)
         scored = (self.score_batch(batch, name or self.workspace_ablation) for name in ablations)
-        return [[_as_arrays(results) | {"row": step.rows}] for results in scored]
+        return [[as_arrays(results) | {"row": step.rows}] for results in scored]
 
     def gathered(self, parts: list[Rows], split: str, shared: bool) -> Evaluation:
         if shared and self.trainer.world_size > 1:
@@ -291,7 +291,7 @@ class ToolModule(ResumableModule, Generic[Tool, Data]):
 AnyModule = ToolModule[Any, Any]
 
 
-def _as_arrays(results: Scored) -> Rows:
+def as_arrays(results: Scored) -> Rows:
     return {name: _as_array(column) for name, column in results.items()}
 
 

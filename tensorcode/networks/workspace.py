@@ -43,7 +43,7 @@ class Workspace(nn.Module):
     def forward(self, rows: Tensor, mask: Tensor) -> Reading:
         """Read finite rows [B, N, d]; each example needs one true in its mask [B, N]."""
         count, d = self.queries.shape
-        slots, scale = self.queries.expand(len(rows), -1, -1), d**-0.5
+        slots, scale = self.queries.expand(rows.shape[0], -1, -1), d**-0.5
         hidden = torch.where(mask, 0.0, -torch.inf).to(rows.dtype).unsqueeze(1)
         # `key` and `value` are linear, so they can act on the K slots and not on the N rows.
         key = self.key.module

@@ -56,9 +56,9 @@ def quiet_transformers(summary: str) -> Iterator[Any]:
             log.enable_progress_bar()
 
 
-def _without_code(config: Json) -> Json:
+def without_code(config: Json) -> Json:
     return {
-        key: _without_code(value) if isinstance(value, dict) else value
+        key: without_code(value) if isinstance(value, dict) else value
         for key, value in config.items()
         if not any(selector in key for selector in _CODE_SELECTORS)
     }
@@ -66,7 +66,7 @@ def _without_code(config: Json) -> Json:
 
 def build_model(auto_class: str, stored_config: object, field: str = "foundation_config") -> Any:
     """A float32 model with fresh weights, in training mode. `auto_class` is like "AutoModel"."""
-    settings = _without_code(checks.fields(checks.plain(stored_config), field, ["model_type"]))
+    settings = without_code(checks.fields(checks.plain(stored_config), field, ["model_type"]))
     checks.integer(settings.get("num_labels", 1), f"{field}.num_labels", maximum=100_000)
     with quiet_transformers(f"{field} does not describe a model for {auto_class}") as library:
         kind = settings.pop("model_type")

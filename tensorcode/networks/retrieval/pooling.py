@@ -69,7 +69,10 @@ class Pooling(nn.Module):
 
     def forward(self, states: Tensor, packed: Batch) -> Tensor:
         """[T, h] to float32 [U, dimensions]."""
-        vectors = torch.cat([POOLINGS[kind](states, packed) for kind in self.kinds], 1)
+        return self.joined([POOLINGS[kind](states, packed) for kind in self.kinds])
+
+    def joined(self, pooled: list[Tensor]) -> Tensor:
+        vectors = torch.cat(pooled, 1)
         for layer in self.dense:
             linear, activation = layer.children()
             vectors = activation(linear(vectors.to(next(linear.parameters()).dtype))).float()

@@ -101,7 +101,7 @@ class SceneRanker(nn.Module, ABC):
 
     def forward(self, batch: Batch, ablation: str | None = None) -> Ranking:
         seen, words, word_mask, texts = self.embed(batch)
-        count = len(seen)
+        count = seen.shape[0]
         rows = torch.cat([seen, words.to(seen.dtype).expand(count, -1, -1)], 1)
         mask = nn.functional.pad(word_mask, (seen.shape[1], 0), value=True).expand(count, -1)
         slots, attention, relations = self.workspace(rows, mask)
@@ -216,14 +216,20 @@ class ClipRanker(SceneRanker):
 
     @torch.no_grad()
     def perceive_images(self, images: Sequence[Tensor]) -> Tensor:
-        pixels = torch.cat([self._square(image) for image in images])
+        return self._perceived(torch.cat([self._square(image[None]) for image in images]))
+
+    def perceive_batch(self, images: Tensor) -> Tensor:
+        """`perceive_images`, of images [B, C, H, W]."""
+        return self._perceived(self._square(images))
+
+    def _perceived(self, pixels: Tensor) -> Tensor:
         mean, spread = (pixels.new_tensor(v).view(-1, 1, 1) for v in (self.mean, self.spread))
         pixels = ((pixels - mean) / spread).to(self.foundation.dtype)
         seen = self.foundation.vision_model(pixel_values=pixels, return_dict=True)
         return torch.cat([seen.pooler_output.unsqueeze(1), seen.last_hidden_state[:, 1:]], 1)
 
-    def _square(self, image: Tensor) -> Tensor:
-        pixels = unit_pixels(image.to(self.modality.device), torch.float32).unsqueeze(0)
+    def _square(self, images: Tensor) -> Tensor:
+        pixels = unit_pixels(images.to(self.modality.device), torch.float32)
         square: Tensor = nn.functional.interpolate(
             pixels, (self.side, self.side), mode="bicubic", antialias=True, align_corners=False
         )
