@@ -1,12 +1,12 @@
-"""The commands, and `train`, `evaluate` and `predict` as functions."""
+"""The commands, and `train`, `evaluate`, `predict` and `export` as functions."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .functions import evaluate, predict, train
+    from .functions import evaluate, export, predict, train
 
-__all__ = ["evaluate", "predict", "train"]
+__all__ = ["evaluate", "export", "predict", "train"]
 
 
 def __getattr__(name: str) -> Any:  # so that `tensorcode --help` imports none of it

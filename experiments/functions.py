@@ -15,11 +15,13 @@ from tensorcode.files import PathLike
 from tensorcode.tools.base import PretrainedModule
 
 from .commands import evaluate as evaluating
+from .commands import export as exporting
 from .commands.artifact_loading import open_artifact
 from .commands.predict import Predictions
 from .commands.train import launch
 from .configuration.invocation import Invocation
 from .configuration.settings import ArtifactSettings, PredictSettings, Settings
+from .exports.settings import ExportSettings
 from .memory_data import as_file
 from .run.folder import RunFolder
 
@@ -62,6 +64,21 @@ def predict(tool: PretrainedModule | PathLike, source: Any, **settings: Any) -> 
     with _artifact(tool) as artifact:
         given = {"artifact": artifact, "input": as_file(source, "input", settings)} | settings
         return list(Predictions(PredictSettings.of(_config("predict", given))).rows())
+
+
+def export(
+    tool: PretrainedModule | PathLike, /, output: PathLike, *, test: Any = None, **settings: Any
+) -> Json:
+    """Write a tool or an artifact for another runtime, and return the export's record.
+
+    Args:
+        output: The folder to write.
+        test: Labelled rows on which to measure the export beside the tool.
+        settings: Those of `tensorcode export`, such as `format="onnx", quantize="int8"`.
+    """
+    with _artifact(tool) as artifact:
+        given = {"artifact": artifact, "output": output} | _with_data(settings, {"test": test})
+        return exporting.export(ExportSettings.of(_config("export", given)))
 
 
 def _splits_of(dataset: Mapping[str, Any]) -> Json:

@@ -1,28 +1,19 @@
-"""`tensorcode validate`: check that an artifact is whole, runs, and matches its record."""
+"""`tensorcode validate`: check that an artifact or export is whole, runs, and fits its record."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from omegaconf import DictConfig
 
 from tensorcode import checks
 from tensorcode.artifacts.manifest import CARD, RECORD, WEIGHTS
-from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.files import blaming, file_sha256
 
 from ..configuration.settings import ArtifactSettings
+from ..exports.record import is_export, validate_export
+from ..exports.target import MadeUp
 from ..run.stored_record import read_record
 from .artifact_loading import open_artifact
-
-
-@dataclass
-class _MadeUp:
-    inputs: Json
-    target: Any = None
-    place: str = "a made-up record"
-    id: str | None = None
 
 
 def run(config: DictConfig) -> None:
@@ -30,9 +21,12 @@ def run(config: DictConfig) -> None:
 
 
 def validate(settings: ArtifactSettings) -> Path:
+    if is_export(folder := Path(settings.artifact).expanduser()):
+        validate_export(folder)
+        return folder
     folder, tool, module_class = open_artifact(settings)
     print(f"ok  loads as {type(tool).__name__}: tensors fit the manifest and are finite")
-    checks.plain(module_class.predict_records(tool, [_MadeUp(module_class.example(tool))]))
+    checks.plain(module_class.predict_records(tool, [MadeUp(module_class.example(tool))]))
     print("ok  predicts")
     if (folder / RECORD).is_file():
         _check_record(folder)

@@ -81,15 +81,17 @@ def upload_artifact(
     folder: Path,
     repo_id: str,
     *,
+    names: Sequence[str] | None = None,
     private: bool | None = None,
     revision: str | None = None,
     token: str | None = None,
     commit_message: str = "Upload TensorCode model",
 ) -> Any:
-    """Upload the artifact's own files in one commit, whatever else lies in the folder."""
+    """Upload the artifact's own files, or those in `names`, in one commit, and no others."""
     from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
-    names = [MANIFEST, WEIGHTS, CARD, RECORD, *Manifest.read(folder).asset_names()]
+    is_export = names is not None
+    names = names or [MANIFEST, WEIGHTS, CARD, RECORD, *Manifest.read(folder).asset_names()]
     operations: list[Any] = [
         CommitOperationAdd(name, folder / name) for name in names if (folder / name).is_file()
     ]
@@ -102,6 +104,11 @@ def upload_artifact(
             raise RunError(
                 f"{repo_id} exists and is public, so nothing was uploaded. Make it private, "
                 "choose another name, or set private=false to publish."
+            )
+        if is_export and api.file_exists(repo_id, MANIFEST, revision=revision):
+            raise RunError(
+                f"{repo_id} holds an artifact, whose files an export would replace. Choose another "
+                "name."
             )
         if not (folder / RECORD).is_file() and api.file_exists(repo_id, RECORD, revision=revision):
             # The record up there describes the weights that this commit replaces.
