@@ -11,6 +11,7 @@ PUBLIC = {
     "experiments.train": "",
     "experiments.evaluate": "",
     "experiments.predict": "",
+    "experiments.export": "",
     "tools.load_tool": "",
     "tools.PretrainedModule": "from_pretrained save_pretrained push_to_hub",
     "tools.Investigator": "from_foundation forward predict_batch loss new_session propose verify "

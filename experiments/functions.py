@@ -53,14 +53,26 @@ def train(source: Any = None, /, *, val: Any = None, test: Any = None, **setting
 
 
 def evaluate(tool: PretrainedModule | PathLike, test: Any = None, **settings: Any) -> Json:
-    """The evaluation record of a tool or an artifact. Only an `output_dir` keeps its files."""
+    """The evaluation record of a tool or an artifact. Only an `output_dir` keeps its files.
+
+    Args:
+        tool: A tool, or an artifact's folder or Hub id.
+        test: Labelled rows, in any form that `train` takes.
+        settings: Those of `tensorcode evaluate`.
+    """
     with _artifact(tool) as artifact, tempfile.TemporaryDirectory() as scratch:
         given = {"artifact": artifact, "output_dir": scratch} | _with_data(settings, {"test": test})
         return evaluating.evaluate(ArtifactSettings.of(_config("evaluate", given)))
 
 
 def predict(tool: PretrainedModule | PathLike, source: Any, **settings: Any) -> list[Json]:
-    """One result for each row, in order, or its `error`. A list may also hold bare texts."""
+    """One result for each row, in order, or its `error`.
+
+    Args:
+        tool: A tool, or an artifact's folder or Hub id.
+        source: Rows in any form that `train` takes. A list may also hold bare texts.
+        settings: Those of `tensorcode predict`.
+    """
     with _artifact(tool) as artifact:
         given = {"artifact": artifact, "input": as_file(source, "input", settings)} | settings
         return list(Predictions(PredictSettings.of(_config("predict", given))).rows())

@@ -4,7 +4,7 @@ from typing import NoReturn
 
 from tensorcode.errors import left_out
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> NoReturn:

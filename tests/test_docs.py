@@ -1,6 +1,7 @@
 """The manual's snippets run, its commands are valid and its links lead somewhere."""
 
 import re
+import runpy
 import shlex
 import sys
 import types
@@ -12,13 +13,14 @@ from tensorcode.experiments.configuration.invocation import Invocation
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIALS = sorted((ROOT / "docs" / "tutorials").glob("*.md"))  # each has a test that runs it
 # A block under `<!-- needs: ... -->` depends on a download or on the reader's files.
 SNIPPET = re.compile(r"(<!-- needs:[^\n]*\n+)?```python\n(.*?)```", re.S)
 COMMAND = re.compile(r"^ *tensorcode ((?:train|ablate) (?:.*\\\n)*.*)$", re.M)
 
 
-def pages_with(pattern):
-    found = [page for page in PAGES if re.search(pattern, page.read_text(encoding="utf-8"))]
+def pages_with(pattern, pages=PAGES):
+    found = [page for page in pages if re.search(pattern, page.read_text(encoding="utf-8"))]
     return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
 
 
@@ -42,7 +44,7 @@ def test_training_commands_name_real_settings(page):
             assert Invocation.parse(name, arguments).compose().job
 
 
-@pages_with(r"\]\(")
+@pages_with(r"\]\(", PAGES + TUTORIALS)
 def test_links_lead_to_pages_and_headings(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / file if file else page
@@ -50,3 +52,8 @@ def test_links_lead_to_pages_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_api_reference_is_current():
+    written = runpy.run_path(str(ROOT / "docs" / "write_api.py"))["page"]()
+    assert (ROOT / "docs" / "api.md").read_text(encoding="utf-8") == written

@@ -19,3 +19,4 @@ def test_the_ticket_tutorial_closes_the_loop(tmp_path, monkeypatch, capsys):
         for line in code.replace("\\\n", " ").splitlines():
             run(*shlex.split(line)[1:])
     assert "Verdict: better" in capsys.readouterr().out
+    assert (tmp_path / "tickets-onnx" / "model.onnx").is_file()

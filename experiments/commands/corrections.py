@@ -72,7 +72,7 @@ class Corrections:
 
 def _data_of_run(config: Path, tool: str) -> dict[str, list[Path]]:
     """Empty unless the run was of this tool, and its training files are still there."""
-    stored = read_config(config) if config.is_file() else {"job": None}
+    stored: Json = read_config(config) if config.is_file() else {"job": None}
     found = {}
     for split in ("train", "val", "test") if stored["job"] == tool else ():
         names = stored["data"].get(split) or []

@@ -3,6 +3,7 @@
 `python -m tests.stored.write` adds this release's folder. An earlier one is never rewritten.
 """
 
+import csv
 from pathlib import Path
 
 import torch
@@ -45,3 +46,8 @@ def loss_of(tool):
 
 def adam(parameters):
     return torch.optim.AdamW(parameters, lr=0.05)
+
+
+def last_validation_loss(run):
+    *_, last = csv.DictReader((run / "metrics.csv").read_text().splitlines())
+    return float(last["val/loss"])

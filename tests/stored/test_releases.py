@@ -1,6 +1,5 @@
 """What any release has stored still opens, and means the same."""
 
-import csv
 import shutil
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from tensorcode.tools.ranking_session import RankingSession
 from tensorcode.training import Trainer, load_experience
 from tests.ranking import INPUTS, scores
 from tests.running import run
-from tests.stored import ARTIFACTS, QUESTION, RELEASES, RUN, adam, loss_of
+from tests.stored import ARTIFACTS, QUESTION, RELEASES, RUN, adam, last_validation_loss, loss_of
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name, autouse=True)
@@ -32,15 +31,21 @@ def test_a_record_still_describes_its_weights(capsys):
     assert "describes these weights" in capsys.readouterr().out
 
 
-def test_a_stopped_run_goes_on_to_the_same_result(tmp_path, capsys):
+def test_a_stopped_run_goes_on_to_the_same_result(expected, tmp_path, capsys):
     shutil.copytree("run", tmp_path / "run")
     run("train", *RUN, f"output_dir={tmp_path / 'run'}")
     assert "Resuming from step 3" in capsys.readouterr().err
     now, then = (read_json(run / "evaluation.json") for run in (tmp_path / "run", Path("decision")))
     assert now["training"]["examples"] == then["training"]["examples"]
-    # That release left so few rows uncalibrated, as the last validation still is.
-    *_, last = csv.DictReader((tmp_path / "run" / "metrics.csv").open())
-    assert float(last["val/loss"]) == pytest.approx(then["metrics"]["val"]["loss"], abs=1e-3)
+    # The first release left so few rows uncalibrated, so its record has the last loss.
+    wanted = expected.get("last_loss", then["metrics"]["val"]["loss"])
+    assert last_validation_loss(tmp_path / "run") == pytest.approx(wanted, abs=1e-3)
+
+
+def test_a_classifier_is_as_confident_as_it_was(expected):
+    receipt = load_tool("decision")(QUESTION)
+    top = max(candidate["probability"] for candidate in receipt["candidates"])
+    assert receipt["confidence"] == pytest.approx(expected.get("confidence", top), abs=1e-4)
 
 
 def test_a_checkpoint_and_an_experience_train_on_as_they_did(expected):

@@ -18,7 +18,7 @@ from tests import cognition, tiny, tiny_vision
 from tests.interruptions import SignalAt, settings_of, status_of
 from tests.ranking import INPUTS, VOCABULARY, ranker
 from tests.running import run, tickets, write_jsonl
-from tests.stored import ARTIFACTS, FOLDER, QUESTION, RUN, adam, loss_of
+from tests.stored import ARTIFACTS, FOLDER, QUESTION, RUN, adam, last_validation_loss, loss_of
 
 MEMORY = {"capacity": 8, "top_k": 2}
 
@@ -90,7 +90,7 @@ def write_execution():
 
 
 if __name__ == "__main__":
-    (FOLDER / __version__).mkdir()
+    (FOLDER / __version__).mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch, chdir(FOLDER / __version__):
         for name, tool in untrained_tools(Path(scratch)).items():
             tool.save_pretrained(name)
@@ -98,5 +98,7 @@ if __name__ == "__main__":
         write_sessions()
         write_execution()
         expected = {name: loss_of(load_tool(name)) for name in ARTIFACTS}
+        expected["last_loss"] = last_validation_loss(Path(scratch) / "run")
+        expected["confidence"] = load_tool("decision")(QUESTION)["confidence"]
         expected["checkpoint"] = write_feedback()
         Path("expected.json").write_text(json.dumps(expected, indent=2) + "\n")
