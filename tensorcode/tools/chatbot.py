@@ -26,6 +26,8 @@ from tensorcode.tools.text_writer import CONFIG_FIELDS, TextWriter
 
 
 class Chatbot(TextWriter):
+    """Writes replies in a conversation; with cognition, from evidence that it cites."""
+
     config_fields = (*CONFIG_FIELDS, "cognition")
 
     def __new__(cls, config: object = None, *_: Any, **__: Any) -> Self:

@@ -51,6 +51,8 @@ _IN_THE_REFERENCE = (
 
 
 class Investigator(Reasoner):
+    """Gives each hypothesis a probability, in view of a question and its evidence."""
+
     config_fields = (*RANKER_FIELDS, *_DEFAULTS, *VERIFIER_FIELDS, "retrieval_encoder", "generator")
     keys = HYPOTHESES
     gives_probabilities = True

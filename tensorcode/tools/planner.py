@@ -34,6 +34,8 @@ __all__ = [
 
 
 class Planner(Proposer):
+    """Predicts each plan's outcome for a goal, and selects the highest."""
+
     config_fields = (*RANKER_FIELDS, "generator")
     keys = PLANS
     gives_probabilities = False
