@@ -8,6 +8,7 @@ from torch import Tensor
 
 from tensorcode import checks
 from tensorcode.agent.model import CausalModel
+from tensorcode.artifacts.weights import is_loading
 from tensorcode.checks import Json
 from tensorcode.errors import InputError
 from tensorcode.limits import MAX_TOKENS
@@ -26,6 +27,8 @@ class FoundationModel(CausalModel):
         super().__init__()
         self.network = build_model(AUTO_CLASS, foundation_config)
         config = self.network.config.get_text_config()
+        if not is_loading():
+            _refuse_encoder(config)
         if getattr(config, "attn_logit_softcapping", None):  # fused attention leaves it out
             self.network.set_attn_implementation("eager")
         self._cap = getattr(config, "final_logit_softcapping", None)
@@ -83,3 +86,14 @@ class FoundationModel(CausalModel):
 
     def configuration(self) -> Json:
         return {"foundation_config": config_json(self.network), "max_seq": self.max_seq}
+
+
+def _refuse_encoder(config: Any) -> None:
+    """transformers gives BERT a causal head too, which would read each token that it predicts."""
+    from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES as MASKED
+
+    if config.model_type in MASKED and not getattr(config, "is_decoder", False):
+        raise InputError(
+            f"the foundation is a {config.model_type} encoder, which cannot write text. Choose a "
+            "causal model, such as HuggingFaceTB/SmolLM2-135M-Instruct"
+        )

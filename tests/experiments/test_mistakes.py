@@ -31,7 +31,7 @@ DECISION = "train tool=decision data.train=train.jsonl"
     ("command", "advice"),
     [
         (f"{DECISION} foundation=t5", "not a text encoder such as BERT"),
-        ("train tool=chatbot data.train=chat.jsonl foundation=bert", "Choose an encoder-decoder"),
+        ("train tool=chatbot data.train=chat.jsonl foundation=bert", "Choose a causal model"),
         ("train tool=agent data.train=chat.jsonl foundation=t5", "Choose a causal model"),
         (f"{DECISION} foundation=ranker", "use init_from"),
         (f"{DECISION} foundation=bert/model.safetensors", "name the model's folder"),

@@ -21,6 +21,7 @@ from tests.running import tickets, write_jsonl
 pytestmark = pytest.mark.xdist_group("ranks")
 
 STEPS = ["batch_size=7", "trainer.max_steps=3", "trainer.log_every_n_steps=1"]
+NO_STEPS = ["trainer.max_steps=-1"]
 DDP, FSDP = "trainer.strategy=ddp", "trainer.strategy=fsdp"
 BF16, ACCUMULATED = "trainer.precision=bf16-mixed", "+trainer.accumulate_grad_batches=2"
 ENGINES = [(kind, bits) for kind in ("fused", "ddp", "fsdp") for bits in ("32", "bf16-mixed")]
@@ -28,6 +29,7 @@ OWN = {"ddp": "tuned_investigator", "model parallel": "chatbot"}
 # With 54 training rows, the second step has one row, which leaves a rank without any.
 UNEVEN = ["batch_size=53", "micro_batch_size=13"]
 VARIANTS = {job: (job, []) for job in JOBS} | {
+    "tuned_decision": ("tuned_decision", ["loss.token_dropout=0"]),
     "uneven": ("decision", UNEVEN),
     "bypassed": ("decision", ["workspace_ablation=bypass", "export=false"]),
     "zeroed": ("tuned_investigator", ["workspace_ablation=zero", "export=false"]),
@@ -99,12 +101,14 @@ def pair(tmp_path_factory):
     for kind, bits in ENGINES:
         name = f"{kind} {bits}"
         job = "tuned_investigator", f"trainer.strategy={kind}", f"trainer.precision={bits}"
+        job += ("calibrate=false",)  # a temperature would magnify the engines' rounding
         pair.add(f"{name} whole", *job, dropout=True, report="weights")
         pair.add(f"{name} stopped", *job, dropout=True, stop_at=[2], into=f"{name} resumed")
         pair.add(f"{name} resumed", *job, dropout=True)
     pair.add("handed over", "tuned_investigator", FSDP, stop_at=[2])
     for strategy, job in OWN.items():
         pair.add(f"own {strategy}", job, own={"strategy": strategy})
+    pair.add("without steps", "decision", "model.linear_start=true", *NO_STEPS)
     pair.add("nothing to shard", "decision", FSDP)
     pair.play()
     return pair
@@ -183,3 +187,9 @@ def test_a_users_own_trainer_gives_one_ranks_results(pair, strategy):
     for history in pair.outcomes(f"own {strategy}"):
         assert len(history) == len(alone) > 1
         assert history == [pytest.approx(row, rel=2e-3, abs=1e-5) for row in alone]
+
+
+def test_two_ranks_fit_a_table_without_steps(pair):
+    assert pair.outcomes("without steps") == [0, 0]
+    record = record_in(pair.folder / "without steps")
+    assert record["training"]["steps"] == 0 and record["metrics"]["val"]["accuracy"] > 0.9

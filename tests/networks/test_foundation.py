@@ -9,6 +9,7 @@ import torch
 from huggingface_hub import HfApi
 from safetensors.torch import load_file, save_file
 
+from tensorcode.agent import Agent
 from tensorcode.artifacts import hub as hub_module
 from tensorcode.errors import InputError
 from tensorcode.networks.backbones.foundation import Foundation
@@ -94,3 +95,13 @@ def test_only_the_subfolders_of_modules_and_templates_are_fetched(hub, tiny_bert
     hub.repositories["someone/model"] = files | {name: name.encode() for name in wanted + others}
     folder = Foundation.find("someone/model").folder
     assert {str(path.relative_to(folder)) for path in folder.glob("*/*")} == set(wanted)
+
+
+def test_a_masked_language_model_is_no_decoder(tiny_bert, tmp_path):
+    from transformers import AutoTokenizer, BertForMaskedLM
+
+    BertForMaskedLM.from_pretrained(tiny_bert).save_pretrained(tmp_path)
+    AutoTokenizer.from_pretrained(tiny_bert).save_pretrained(tmp_path)
+    for kind in (Agent, Chatbot):
+        with pytest.raises(InputError, match="cannot write text"):
+            kind.from_foundation(tmp_path)

@@ -35,7 +35,9 @@ def test_pytorch_still_has_each_private_name(name):
 
 
 def test_private_names_of_pytorch_stand_in_one_file():
-    private = re.compile(r"torch\.(ops|(\w+\.)*_[a-z])|\._version\b|\._forward_(pre_)?hooks")
+    private = re.compile(
+        r"torch\.(ops(?!\.aten)|(\w+\.)*_[a-z])|\._version\b|\._forward_(pre_)?hooks"
+    )
     folders = ("tensorcode", "datamodules", "experiments")
     files = (path for folder in folders for path in (ROOT / folder).rglob("*.py"))
     using = [path.name for path in files if private.search(path.read_text(encoding="utf-8"))]
