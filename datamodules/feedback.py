@@ -79,6 +79,8 @@ class FeedbackDataModule(LabelTableDataModule):
             return feedback_target(record.target, case.candidate_ids)
         if not self._label_index:
             raise InputError("the record lacks the field 'hypotheses', and the tool has no labels")
+        if type(record.target) is str and record.target in self._label_index:
+            return Target([self._label_index[record.target]], [1.0])
         found = [index for label in labels_of(record) if (index := self._index_of(label)) >= 0]
         return Target(found, [1.0] * len(found))  # a label that is not found is a sure miss
 
@@ -88,11 +90,14 @@ class FeedbackDataModule(LabelTableDataModule):
 
     def more_columns(self, records: Sequence[Record]) -> dict[str, Array]:
         """Whether a row belongs to no class, and how many of its labels the tool lacks."""
-        labels = [[] if "hypotheses" in r.inputs else labels_of(r) for r in records]
+        strata = list(map(self.stratum, records))
+        numbers = {stratum: number for number, stratum in enumerate(set(strata))}
+        labels = [list(filter(None, stratum.split(AND))) for stratum in numbers]
         classes = [list(filter(self.is_class, some)) for some in labels]
         unknown = [bool(some) and not real for some, real in zip(labels, classes, strict=True)]
         unseen = [list(map(self._index_of, some)).count(-1) for some in classes]
-        return {"unknown": np.array(unknown, np.int8), "unseen": np.array(unseen, np.int32)}
+        rows = list(map(numbers.__getitem__, strata))
+        return {"unknown": np.array(unknown, "i1")[rows], "unseen": np.array(unseen, "i4")[rows]}
 
     def targets(self, split: str, rows: Array, padding: Padding = EXACT) -> Batch:
         batch = super().targets(split, rows, padding)

@@ -49,6 +49,7 @@ class LabelTableDataModule(RankingDataModule):
         self.layout = LabelLayout(_separator(label_separator), _one_hot_columns(self.columns))
         self.unknown_label = _unknown_label(unknown_label)
         self._earlier_labels: list[Json] = []
+        self._counted: dict[str, tuple[RecordSet, Counter[str]]] = {}
 
     def follow(self, extras: Json) -> None:
         super().follow(extras)
@@ -94,7 +95,10 @@ class LabelTableDataModule(RankingDataModule):
         return record.target if isinstance(record.target, str) else AND + AND.join(record.target)
 
     def _label_sets(self, split: str) -> Counter[str]:
-        return super().strata(split)
+        records, counted = self.record_sets[split], self._counted
+        if split not in counted or counted[split][0] is not records:
+            counted[split] = records, super().strata(split)
+        return counted[split][1]
 
     def strata(self, split: str) -> Counter[str]:
         counts: Counter[str] = Counter()

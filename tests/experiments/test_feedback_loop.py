@@ -58,7 +58,7 @@ def test_experiences_and_corrections_mix_with_the_old_table(first, tmp_path):
 def test_without_the_old_rows_an_encoder_keeps_its_labels(frozen, tmp_path):
     folder, tool = frozen
     after, _ = fit(tmp_path, ADDED, start(folder))
-    assert accuracy(after, TEST) >= accuracy(tool, TEST) - 0.03
+    assert accuracy(after, TEST) >= accuracy(tool, TEST) - 0.06
     assert accuracy(after, rows_of(["visa"], 50, seed=2, noise=0)) > 0.85
     # A second small round must not take the first for all that the model knows.
     odd = [

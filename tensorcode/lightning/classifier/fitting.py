@@ -29,7 +29,8 @@ from tensorcode.networks.layers import evaluating
 from tensorcode.tools.ranker import Ranker
 
 FOLDS = 5
-_REMEMBERED_ROWS = 20  # the weight of each earlier label, in rows
+# An earlier label weighs as its rows did, within bounds that keep it safe and yet correctable.
+_REMEMBERED_ROWS = (20, 60)
 _ROUNDS_OF_HEEDING, _HEED = 3, 3.0
 _BATCH_ROWS, _BATCH_COST = 256, 16_384
 _ROWS_A_CENTRE = 500
@@ -143,7 +144,8 @@ class LinearFit:
         centres, earlier = self._earlier_centres(), writing.read_head(self.tool)
         is_new = np.arange(len(self.names)) >= len(centres)
         length = float(np.linalg.norm(self.train.features, axis=1).mean())
-        rows = _REMEMBERED_ROWS * len(centres)
+        earlier_rows = max(self.tool.extras.get("trained_rows", {}).values(), default=0)
+        rows = float(np.clip(earlier_rows / len(centres), *_REMEMBERED_ROWS)) * len(centres)
         silent = Linear(earlier.weight, np.where(is_new, _NO_CHANCE, earlier.bias))
         remembered = remembered_rows(centres, silent, length, rows, self.seed)
         # A new label starts as the others lie to their centres.

@@ -76,7 +76,7 @@ class Search:
         trials: list[int] = []
         while len(trials) < self.count and (has_rare or self._rows(trials) < _ENOUGH_TO_CHOOSE):
             trials.append(len(trials))
-        luck = 0.1 / self._rows(trials) ** 0.5
+        luck = 0.3 / self._rows(trials) ** 0.5
         quality = cache(lambda strengths: self._quality(trials, strengths))
         balances = is_uneven and not self.fitter.several  # there, thresholds see to rare labels
         best = Strengths(balance=0.5 * balances)
