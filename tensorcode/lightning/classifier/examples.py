@@ -46,6 +46,10 @@ class Examples:
             np.concatenate([self.weights, other.weights]),
         )
 
+    def rows_by_label(self) -> list[Array]:
+        columns = self.targets.tocsc()
+        return np.split(columns.indices, columns.indptr[1:-1])
+
     def label_weights(self) -> Array:
         return np.asarray(self.targets.T @ self.weights)
 

@@ -50,8 +50,7 @@ def summaries(tool: Ranker, data: FeedbackData, split: str, rows: Array | None =
 
 
 def rows_for_centres(examples: Examples) -> Array:
-    columns = examples.targets.tocsc()
-    by_label = np.split(columns.indices, columns.indptr[1:-1])
+    by_label = examples.rows_by_label()
     return np.unique(np.concatenate([own[:: len(own) // _ROWS_A_CENTRE + 1] for own in by_label]))
 
 

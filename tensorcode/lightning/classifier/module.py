@@ -90,10 +90,8 @@ class ClassifierModule(ChoosingModule):
         return self.tunes_foundation if self.recipe else super().gains_from_bf16()
 
     def selection_score(self, values: Mapping[str, float]) -> float:
-        """Labels count beside rows, and a step has to beat the start by more than luck would."""
-        score = (values[self.monitor] + values.get("macro_f1", values[self.monitor])) / 2
         is_start = self.starts_fitted and self.global_step == 0
-        return score + (0.1 / len(self.unknown("val")) ** 0.5 if is_start else 0)
+        return labels.selection_score(values, self.monitor, len(self.unknown("val")), is_start)
 
     # The start.
 
@@ -101,8 +99,8 @@ class ClassifierModule(ChoosingModule):
         data, tool = self.data, self.tool
         if self._is_prepared or not (self.label_ids and all(map(data.is_table, data.splits))):
             return
+        is_begun = self._has_prototypes  # from a checkpoint
         self._is_prepared = True
-        is_begun = self.prototypes is not None and bool(self.prototypes.vectors.any())
         fit = self.linear_fit = LinearFit(tool, data, self.recipe, self.seed)
         self._linear_rows = {split: self._linear_results(fit, split) for split in data.splits[1:]}
         if self.recipe:

@@ -70,9 +70,9 @@ def suspicion(scores: Array, examples: Examples, folds: Array | None, several: b
 
 def _nearest_rows(examples: Examples, folds: Array) -> Array:
     """[rows, labels]: the mean cosine to each label's nearest rows in the other folds."""
-    rows, columns = torch.from_numpy(unit(examples.features)), examples.targets.tocsc()
+    rows = torch.from_numpy(unit(examples.features))
     found = torch.zeros(examples.targets.shape)
-    for label, own in enumerate(np.split(columns.indices, columns.indptr[1:-1])):
+    for label, own in enumerate(examples.rows_by_label()):
         some = own[:: -(-len(own) // _ROWS_OF_A_LABEL) or 1]
         cosines = (rows @ rows[some].T).masked_fill_(
             torch.from_numpy(folds[:, None] == folds[some]), 0

@@ -1,6 +1,6 @@
 """Fitting a confidence and its threshold on held-out rows, and measuring what they achieve."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import torch
@@ -57,6 +57,14 @@ def with_threshold(judge: Confidence, signals: Array, right: Array, precision: f
     last = enough[-1]
     below = values[last + 1] if last + 1 < len(values) else values[last] * (1 - 1e-3)
     return replace(judge, threshold=float(values[last] + below) / 2)
+
+
+def confidence_extras(judge: Confidence, signals: Array, right: Array, precision: float) -> Json:
+    """What a tool stores. With a precision of 0 it gets no threshold."""
+    if not precision:
+        return {"confidence": asdict(judge)}
+    judge = with_threshold(judge, signals, right, precision)
+    return {"abstain_precision": precision, "confidence": asdict(judge)}
 
 
 def confidence_of(judge: Confidence, signals: Array) -> Array:

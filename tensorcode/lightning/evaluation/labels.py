@@ -1,7 +1,7 @@
 """Results label by label, for tables with one label a row and with several."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from torch import Tensor, nn
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from tensorcode.checks import Json
 from tensorcode.lightning import metrics
 from tensorcode.lightning.contract import Rows
+from tensorcode.lightning.evaluation.choices import choice_metrics
 from tensorcode.lightning.metrics import Metrics
 from tensorcode.networks.batches import Array, Batch
 
@@ -45,6 +46,17 @@ def macro_f1(rows: Rows) -> Metrics:
 
     estimate = metrics.bootstrapped(statistic, rows["choice"], rows["truth"])
     return {"macro_f1": metrics.within(estimate, 0, 1)}
+
+
+def one_label_metrics(rows: Rows) -> Metrics:
+    found = choice_metrics(rows)
+    return {"accuracy": found["accuracy"]} | macro_f1(rows) | found
+
+
+def selection_score(values: Mapping[str, float], monitor: str, rows: int, is_start: bool) -> float:
+    """Labels count beside rows, and a step has to beat a fitted start by more than luck would."""
+    score = (values[monitor] + values.get("macro_f1", values[monitor])) / 2
+    return float(score + (0.1 / rows**0.5 if is_start else 0))
 
 
 def wanted_labels(scores: Tensor, batch: Batch) -> Tensor:

@@ -135,9 +135,9 @@ class ChoosingModule(RankerModule[FeedbackData]):
         known = self.with_labels(rows, split)
         if "selected" in rows:
             return labels.several_label_metrics(known) | {"loss": within(mean_of(known["loss"]))}
-        by_label = labels.macro_f1(known) if self.data.is_table(split) else {}
-        found = choices.choice_metrics(known)
-        return {"accuracy": found["accuracy"]} | by_label | found
+        if self.data.is_table(split):
+            return labels.one_label_metrics(known)
+        return choices.choice_metrics(known)
 
     def row_scores(self, rows: Rows, split: str) -> Array:
         scores = np.equal(rows["place"], 1)
@@ -239,10 +239,7 @@ class ChoosingModule(RankerModule[FeedbackData]):
         usual = self._usual_rows()
         signals, right = found.rows["signals"][usual], self.right(found.rows, "val")[usual]
         judge = abstention.fitted_confidence(*self._with_unknown_rows(signals, right))
-        if self.precision_wanted:
-            judge = abstention.with_threshold(judge, signals, right, self.precision_wanted)
-            extras["abstain_precision"] = self.precision_wanted
-        extras["confidence"] = asdict(judge)
+        extras |= abstention.confidence_extras(judge, signals, right, self.precision_wanted)
 
     def _with_unknown_rows(self, signals: Array, right: Array) -> tuple[Array, Array, Array]:
         """Those of training were never trained on, so they too show what to hand over."""

@@ -87,10 +87,8 @@ class PhotographModule(SceneModule):
         return not self.is_frozen
 
     def selection_score(self, values: Mapping[str, float]) -> float:
-        """Labels count beside rows, and a step has to beat the start by more than luck would."""
         is_start = self.starts_fitted and self.global_step == 0
-        luck = 0.1 / len(self._unknown("val")) ** 0.5
-        return float((values["accuracy"] + values["macro_f1"]) / 2 + luck * is_start)
+        return labels.selection_score(values, self.monitor, len(self._unknown("val")), is_start)
 
     # The start.
 
@@ -203,9 +201,7 @@ class PhotographModule(SceneModule):
         return {name: column[~unknown] for name, column in rows.items()}
 
     def _label_metrics(self, rows: Rows, split: str) -> Metrics:
-        known = self._with_labels(rows, split)
-        found = choices.choice_metrics(known)
-        return {"accuracy": found["accuracy"]} | labels.macro_f1(known) | found
+        return labels.one_label_metrics(self._with_labels(rows, split))
 
     def measure(self, rows: Rows, split: str) -> Metrics:
         judge, right = Confidence.read(self.tool.extras), _right(rows)
@@ -250,13 +246,9 @@ class PhotographModule(SceneModule):
         for name in ("confidence", "abstain_precision"):
             extras.pop(name, None)
         rows = self.evaluate("val")[0].rows
-        judge = abstention.fitted_confidence(rows["signals"], _right(rows), self._unknown("val"))
-        if self.precision_wanted:
-            judge = abstention.with_threshold(
-                judge, rows["signals"], _right(rows), self.precision_wanted
-            )
-            extras["abstain_precision"] = self.precision_wanted
-        extras["confidence"] = asdict(judge)
+        signals, right = rows["signals"], _right(rows)
+        judge = abstention.fitted_confidence(signals, right, self._unknown("val"))
+        extras |= abstention.confidence_extras(judge, signals, right, self.precision_wanted)
 
     def reporter(self) -> PhotographReporter:
         is_linear = {"is_the_model": self.kept_step == 0}
